@@ -1,0 +1,1 @@
+"""Anomaly detection for metric streams, with online k-means."""
