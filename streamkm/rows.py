@@ -14,7 +14,7 @@ T = TypeVar("T", bound=Hashable)
 
 @dataclass(frozen=True, slots=True)
 class Labels(Generic[T]):
-    """A dictionary-encoded column: item `i` is `values[codes[i]]`. Values are distinct; some may be unused."""
+    """A dictionary-encoded column: item `i` is `values[codes[i]]`. Values are distinct, perhaps unused."""
 
     codes: Codes
     values: Sequence[T]
