@@ -1,7 +1,7 @@
 """Array types, and the few things that every stage does with its state."""
 
 import json
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,19 @@ Arrays = dict[str, NDArray[Any]]
 """Stored state: named arrays of plain or structured numeric types, never of objects."""
 
 S = TypeVar("S", bound=np.generic)
+
+
+class Table(Protocol):
+    """State that a stage keeps by slot. A slot that was never used counts as cleared."""
+
+    def save(self, slots: Ints) -> Arrays:
+        """Copy these slots out, with all that `load` needs, metric names included."""
+
+    def load(self, slots: Ints, arrays: Arrays) -> str | None:
+        """Overwrite these slots with what `save` gave. If today's settings void some of it, say what."""
+
+    def clear(self, slots: Ints) -> None:
+        """Forget these slots, which other names may then take."""
 
 
 def grown(array: NDArray[S], length: int, fill: object = 0) -> NDArray[S]:

@@ -14,7 +14,11 @@ T = TypeVar("T", bound=Hashable)
 
 @dataclass(frozen=True, slots=True)
 class Labels(Generic[T]):
-    """A dictionary-encoded column: item `i` is `values[codes[i]]`. Values are distinct, perhaps unused."""
+    """A dictionary-encoded column: item `i` is `values[codes[i]]`. Values are distinct, perhaps unused.
+
+    Successive batches may share one list of values that only grows, so that a reader can keep what it
+    worked out for each code for as long as it meets the same list.
+    """
 
     codes: Codes
     values: Sequence[T]
