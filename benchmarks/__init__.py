@@ -1,0 +1,1 @@
+"""streamkm and its peers, side by side: `python -m benchmarks [NAME...]`."""

@@ -1,0 +1,1 @@
+"""K-means: the kernels that the detector and the public estimators share."""
