@@ -21,7 +21,7 @@ class Lost(NamedTuple):
 
 
 class Observer(Protocol):
-    """Hears what the loop has done. It is called on the loop's thread, so it must be quick and never block."""
+    """Hears what the loop has done, on the loop's thread: so it must be quick, and never block."""
 
     def attach(self, shard: int, pipeline: Pipeline) -> None:
         """The shard is restored, and this process works on it from now on."""
@@ -30,14 +30,14 @@ class Observer(Protocol):
         """The shard has gone to another process, or is about to be restored anew."""
 
     def observe(self, outcome: Outcome) -> None:
-        """The outcome is committed. No outcome is observed twice."""
+        """The outcome's alerts are committed. A journal that is rerun is not observed."""
 
 
 class Transport(Protocol):
     """Where steps come from, and where their output goes."""
 
     def events(self, stop: Event) -> Iterator[Gained | Step | Lost]:
-        """Give each shard's steps, between its gain and its loss. May block; ends soon after `stop` is set."""
+        """Give each shard's steps, between its gain and its loss. May block; ends after `stop` is set."""
 
     def commit(self, outcome: Outcome) -> bool:
         """Deliver the latest step's output, and say whether that worked. If not, the shard is lost."""
