@@ -45,6 +45,9 @@ class KafkaSettings(Section):
         None, description="Password of that key. Give it through the environment."
     )
     ssl_key_password_file: Path | None = Field(None, description="File that holds the key's password.")
+    verify_hostname: bool = Field(
+        True, description="Under TLS, refuse a broker whose certificate does not name its address."
+    )
     sasl_mechanism: Mechanism | None = Field(
         None, description="PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM."
     )

@@ -1,0 +1,69 @@
+"""Kafka's four codecs, with a bound on their output. The client's own decoders have none."""
+
+import cramjam
+import numpy as np
+import zstandard
+
+LIMIT = 64 << 20  # for one batch
+ENOUGH = 32 << 20  # for one step
+
+_NONE, _GZIP, _SNAPPY, _LZ4, _ZSTD = range(5)
+_XERIAL = b"\x82SNAPPY\0"
+
+
+class InflationError(Exception):
+    def __init__(self, too_large: bool) -> None:
+        self.too_large = too_large
+
+
+class Inflater:
+    """Gathers decompressed blocks in a buffer that it uses again and again."""
+
+    def __init__(self) -> None:
+        self._buffer = np.empty(ENOUGH + LIMIT + 1, np.uint8).data  # takes no memory until it is written to
+        self._zstd = zstandard.ZstdDecompressor()
+        self.size = 0
+
+    @property
+    def full(self) -> bool:
+        return self.size >= ENOUGH
+
+    def add(self, codec: int, block: memoryview) -> None:
+        """Append a block, or raise `InflationError` and append nothing."""
+        try:
+            size = self._decompress(codec, block, self._buffer[self.size : self.size + LIMIT + 1])
+        except (cramjam.DecompressionError, zstandard.ZstdError, ValueError) as error:
+            raise InflationError("whole buffer" in str(error) or "is smaller than" in str(error)) from None
+        if size > LIMIT:
+            raise InflationError(too_large=True)
+        self.size += size
+
+    def take(self) -> bytes:
+        size, self.size = self.size, 0
+        return bytes(self._buffer[:size])
+
+    def _decompress(self, codec: int, block: memoryview, room: memoryview) -> int:
+        if codec == _NONE:
+            room[: len(block)] = block
+            return len(block)
+        if codec == _GZIP:
+            return cramjam.gzip.decompress_into(block, room)
+        if codec == _SNAPPY:
+            return _snappy(block, room)
+        if codec == _LZ4:
+            return cramjam.lz4.decompress_into(block, room)
+        if codec == _ZSTD:
+            return self._zstd.stream_reader(block, read_across_frames=True).readinto(room)
+        raise ValueError("unknown codec")
+
+
+def _snappy(block: memoryview, room: memoryview) -> int:
+    """librdkafka writes one block. Java writes a 16-byte header, then each block after its length."""
+    if block[:8] != _XERIAL:
+        return cramjam.snappy.decompress_raw_into(block, room)
+    at, size = 16, 0
+    while at < len(block):
+        end = at + 4 + int.from_bytes(block[at : at + 4])
+        size += cramjam.snappy.decompress_raw_into(block[at + 4 : end], room[size:])
+        at = end
+    return size
