@@ -1,6 +1,6 @@
 """Settings of the metrics listener and of the Alertmanager output."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, FilePath, HttpUrl, Secret, StringConstraints, field_validator
 
@@ -43,6 +43,12 @@ class AlertmanagerSettings(Section):
         description="Every Alertmanager replica, such as `http://alertmanager-0:9093`. "
         "`user:password@` in a URL is sent as basic authentication.",
     )
+    severities: tuple[Literal["info", "warning", "critical"], ...] = Field(
+        default=("warning",),
+        min_length=1,
+        description="An incident gets an alert for each of these that it reaches, as its `severity` label. "
+        "List `warning` and `critical` to route them apart.",
+    )
     labels: dict[_LabelName, str] = Field(
         default={}, description="Labels to add to every alert, for routing."
     )
@@ -60,6 +66,14 @@ class AlertmanagerSettings(Section):
     ca_file: FilePath | None = Field(
         default=None, description="Certificates to trust for https, in place of the system's."
     )
+
+    @field_validator("urls")
+    @classmethod
+    def _credentials_are_escaped(cls, urls: _Urls) -> _Urls:
+        # In http://user:123/word@host, the credentials would pass for a host and a port, and be logged.
+        if any("@" in str(url.get_secret_value()).split("/", 3)[3] for url in urls):
+            raise ValueError("write /, ? and # in a password as %2F, %3F and %23")
+        return urls
 
     @field_validator("labels")
     @classmethod
