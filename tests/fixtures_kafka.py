@@ -14,7 +14,7 @@ from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
 from tests.broker import Broker, free_port, missing
 
-STREAMKM = [sys.executable, "-c", "from streamkm.cli import main; main()"]
+STREAMKM = [sys.executable, "-m", "streamkm"]
 
 
 def until(condition, timeout=120):
