@@ -44,7 +44,7 @@ class _Firing:
 
 
 class Alertmanager:
-    """An observer with a thread for each replica, so that neither the loop nor one replica waits on another."""
+    """An observer with a thread for each replica, so that a slow one holds up nothing else."""
 
     def __init__(self, settings: AlertmanagerSettings, vitals: Vitals) -> None:
         self._settings = settings
