@@ -1,0 +1,1 @@
+"""From the samples that collectors send to the vectors that the detector scores."""
