@@ -1,23 +1,15 @@
 """The one loop, for Kafka, files and the demo."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from threading import Event
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from streamkm.errors import UnavailableError
 from streamkm.pipeline import Pipeline
 from streamkm.records import Outcome, Step, Vitals
-
-
-class Gained(NamedTuple):
-    shard: int
-    pipeline: Pipeline
-
-
-class Lost(NamedTuple):
-    shard: int
 
 
 class Observer(Protocol):
@@ -36,57 +28,66 @@ class Observer(Protocol):
 class Transport(Protocol):
     """Where steps come from, and where their output goes."""
 
-    def events(self, stop: Event) -> Iterator[Gained | Step | Lost]:
-        """Give each shard's steps, between its gain and its loss. May block; ends after `stop` is set."""
+    @property
+    def pipelines(self) -> Mapping[int, Pipeline]:
+        """The shards that this process works on now."""
+
+    @property
+    def unready(self) -> str:
+        """Why the process is not ready; empty when it is."""
+
+    def steps(self, stop: Event) -> Iterator[Step | None]:
+        """Give the next step, or None now and then while there is none. Ends soon after `stop` is set."""
 
     def commit(self, outcome: Outcome) -> bool:
-        """Deliver the latest step's output, and say whether that worked. If not, the shard is lost."""
+        """Deliver the latest step's output, and say whether that worked. If not, the shard is gone."""
 
-    def postpone(self, step: Step, error: UnavailableError) -> None:
-        """The latest step could not be taken: offer it again later, or raise."""
+    def postpone(self, error: UnavailableError) -> None:
+        """The latest step could not be taken: offer its work again later, or raise."""
 
 
-@dataclass(frozen=True)
 class Local:
     """One shard whose output goes to the observers alone. It stays attached, for them to read afterwards."""
 
-    pipeline: Pipeline
-    steps: Iterable[Step]
+    unready = ""
 
-    def events(self, stop: Event) -> Iterator[Gained | Step]:
-        yield Gained(0, self.pipeline)
-        for step in self.steps:
-            if stop.is_set():
-                return
-            yield step
+    def __init__(self, pipeline: Pipeline, steps: Iterable[Step]) -> None:
+        self.pipelines = {0: pipeline}
+        self._steps = steps
+
+    def steps(self, stop: Event) -> Iterator[Step | None]:
+        yield None
+        yield from takewhile(lambda _: not stop.is_set(), self._steps)
 
     def commit(self, outcome: Outcome) -> bool:
         return True
 
-    def postpone(self, step: Step, error: UnavailableError) -> None:
+    def postpone(self, error: UnavailableError) -> None:
         raise error
 
 
 def run(transport: Transport, observers: Sequence[Observer], vitals: Vitals, stop: Event) -> None:
     """Take each step, commit its output, and only then tell the observers."""
-    pipelines: dict[int, Pipeline] = {}
-    for event in transport.events(stop):
-        match event:
-            case Gained(shard, pipeline):
-                pipelines[shard] = pipeline
+    attached: Mapping[int, Pipeline] = {}
+    for step in transport.steps(stop):
+        attached = _follow(attached, transport.pipelines, observers)
+        if step is not None:
+            outcome = _advance(attached[step.shard], step, transport)
+            if outcome and transport.commit(outcome):
                 for observer in observers:
-                    observer.attach(shard, pipeline)
-                vitals.unready = ""
-            case Lost(shard):
-                del pipelines[shard]
-                for observer in observers:
-                    observer.detach(shard)
-            case Step():
-                outcome = _advance(pipelines[event.shard], event, transport)
-                if outcome and transport.commit(outcome):
-                    for observer in observers:
-                        observer.observe(outcome)
-        vitals.beat = time.monotonic()
+                    observer.observe(outcome)
+        vitals.beat, vitals.unready = time.monotonic(), transport.unready
+
+
+def _follow(
+    old: Mapping[int, Pipeline], new: Mapping[int, Pipeline], observers: Sequence[Observer]
+) -> Mapping[int, Pipeline]:
+    for observer in observers:
+        for shard, _ in old.items() - new.items():
+            observer.detach(shard)
+        for shard, pipeline in new.items() - old.items():
+            observer.attach(shard, pipeline)
+    return new
 
 
 def _advance(pipeline: Pipeline, step: Step, transport: Transport) -> Outcome | None:
@@ -94,5 +95,5 @@ def _advance(pipeline: Pipeline, step: Step, transport: Transport) -> Outcome | 
     try:
         return replace(pipeline.advance(step), seconds=time.perf_counter() - started)
     except UnavailableError as error:
-        transport.postpone(step, error)
+        transport.postpone(error)
         return None

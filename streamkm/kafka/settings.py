@@ -133,3 +133,15 @@ class DeliverySettings(Section):
     session_timeout: Duration = Field(
         10.0, ge=1, description="How long a replica may be unheard before another takes over."
     )
+    transaction_timeout: Duration = Field(
+        30.0, ge=1, description="How long a commit may take before its shard is restored and tries again."
+    )
+    commit_interval: Duration = Field(
+        2.0, description="How often progress is committed while there is no output. Alerts never wait for it."
+    )
+    checkpoint_interval: Duration = Field(
+        300.0, gt=0, description="The longest time between checkpoints. The input must be kept for longer."
+    )
+    shutdown_timeout: Duration = Field(
+        20.0, gt=0, description="How long the last checkpoint may take, at a stop or when a shard moves."
+    )
