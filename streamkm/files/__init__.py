@@ -1,0 +1,1 @@
+"""Reading recorded metrics from files, and writing what a replay finds."""
