@@ -52,7 +52,9 @@ class Judge:
         ids = np.concatenate([self._identify(each.entity) for each in marks])
         times = np.concatenate([each.time for each in marks])
         labels = np.concatenate([each.truth for each in marks])
-        causes = Labels.join([each.causes or Labels(np.zeros(len(each.time), np.int32), [""]) for each in marks])
+        causes = Labels.join(
+            [each.causes or Labels(np.zeros(len(each.time), np.int32), [""]) for each in marks]
+        )
         marked = _grouped(ids, times)
         for name, time, score, threshold in self._entities():
             rows = marked.get(self._ids[name], ids[:0])

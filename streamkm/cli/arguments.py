@@ -81,9 +81,13 @@ def _replay(add: Add) -> None:
     flag("--label-column", metavar="NAME", help="the column that marks outages; prints detection figures")
     flag("--outages", type=Path, metavar="FILE", help="known outages (entity, start, end); prints the same")
     flag("--budget", type=float, metavar="PAGES", help="find the sensitivity for this many incidents a week")
-    flag("--timezone", metavar="ZONE", help="of times that name none (default: UTC)")
-    flag("--since", metavar="TIME", help="with --topic: start here")
-    flag("--until", metavar="TIME", help="with --topic: stop here")
+    flag("--since", metavar="TIME", help="start here: a time, or a duration before now such as 7d")
+    flag("--until", metavar="TIME", help="stop before this")
+    flag("--timezone", metavar="ZONE", help="of a table's times that name none (default: UTC)")
+    flag("--date-order", choices=["dmy", "mdy"], help="for dates such as 01/02/2026")
+    flag("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark, for numbers such as 1,234")
+    flag("--time-column", metavar="NAME", help="if it is not called timestamp, time or the like")
+    flag("--entity-column", metavar="NAME", help="if it is not called entity, host, instance or the like")
 
 
 def _demo(add: Add) -> None:

@@ -120,7 +120,9 @@ class Backtest:
             raise UserError("No row has a value under --label-column. Check its name, or use --outages.")
         figures = judge.figures()
         if not figures["outages"]:
-            self.findings.notes.append("No outage falls on any vector: check the entity names and the time zone.")
+            self.findings.notes.append(
+                "No outage falls on any vector: check the entity names and the time zone."
+            )
         return figures | {"incidents": self.summary.opened["anomaly"]}
 
     def _curve(self) -> Iterator[dict[str, float]]:

@@ -70,7 +70,9 @@ def _hints(options: Namespace) -> Hints:
     try:
         zone = ZoneInfo(options.timezone) if options.timezone else UTC
     except (ZoneInfoNotFoundError, ValueError, OSError) as error:
-        raise UserError(f"--timezone {options.timezone!r} is unknown: write one such as Europe/Paris.") from error
+        raise UserError(
+            f"--timezone {options.timezone!r} is unknown: write one such as Europe/Paris."
+        ) from error
     return Hints(zone, *(getattr(options, name) for name in Hints._fields[1:]))
 
 
@@ -80,7 +82,9 @@ def _moment(flag: str, text: str, hints: Hints) -> float:
         moment = Dates(hints.zone, hints.date_order).time(text)
         return time.time() - seconds(text) if math.isnan(moment) else moment
     except (CellError, ValueError) as error:
-        raise UserError(f"{flag} {text!r} is unclear: write a time such as 2026-01-31T12:00Z, or 7d.") from error
+        raise UserError(
+            f"{flag} {text!r} is unclear: write a time such as 2026-01-31T12:00Z, or 7d."
+        ) from error
 
 
 @contextmanager

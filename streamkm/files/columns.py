@@ -57,7 +57,9 @@ def folded(name: str) -> str:
     return re.sub(r"[\W_]", "", unicodedata.normalize("NFKC", name).casefold())
 
 
-def assign(names: Sequence[str], cells: Sequence[Sequence[str]], settings: InputSettings, hints: Hints) -> Columns:
+def assign(
+    names: Sequence[str], cells: Sequence[Sequence[str]], settings: InputSettings, hints: Hints
+) -> Columns:
     """Assign the columns, from their names and the text of their first cells."""
     free = dict(enumerate(map(folded, names)))
 
@@ -74,8 +76,12 @@ def assign(names: Sequence[str], cells: Sequence[Sequence[str]], settings: Input
     def require(wanted: Iterable[str | None], origin: str) -> list[int]:
         found = []
         for name in filter(None, wanted):
-            if not (column := [c for c, own in enumerate(names) if own == name or folded(own) == folded(name)]):
-                raise UserError(f"{origin} names the column {quoted(name)}, but there are only {listed(names)}.")
+            if not (
+                column := [c for c, own in enumerate(names) if own == name or folded(own) == folded(name)]
+            ):
+                raise UserError(
+                    f"{origin} names the column {quoted(name)}, but there are only {listed(names)}."
+                )
             found.append(column[0])
             free.pop(column[0], None)
         return found
@@ -85,17 +91,23 @@ def assign(names: Sequence[str], cells: Sequence[Sequence[str]], settings: Input
     dated = [c for c in free if 2 * sum(map(looks_like_time, filled[c][:20])) > len(filled[c][:20])]
     label = require([hints.label_column], "--label-column")
     causes = take(["causes"]) if label else []
-    entity = require([hints.entity_column], "--entity-column") or require(settings.entity_tags, "input.entity_tags")
+    entity = require([hints.entity_column], "--entity-column") or require(
+        settings.entity_tags, "input.entity_tags"
+    )
     model = require(settings.model_by, "input.model_by")
     time = require([hints.time_column], "--time-column")
-    time = time or take([*TIME_NAMES, *settings.mapping.timestamp]) or claim([c for c in dated if c in free][:1])
+    time = (
+        time or take([*TIME_NAMES, *settings.mapping.timestamp]) or claim([c for c in dated if c in free][:1])
+    )
     if not time:
         raise UserError(f"None of the columns {listed(names)} holds a time. Name it with --time-column.")
     if any(re.fullmatch(r"\s*\d\d?:\d\d.*", cell) for cell in filled[time[0]][:20]):
         time = claim([c for c in dated if c in free][:1]) + time
     entity = entity or take(ENTITY_NAMES)
 
-    ignored = claim([c for c in free if free[c] in _LABEL_NAMES + _SERIAL_NAMES or (c in dated and c in texts)])
+    ignored = claim(
+        [c for c in free if free[c] in _LABEL_NAMES + _SERIAL_NAMES or (c in dated and c in texts)]
+    )
     values = [c for c in free if c not in texts]
     name = take(_NAME_NAMES, texts) if [free[c] for c in values].count("value") == 1 else []
     metrics = take(["value"]) if name else claim(values)

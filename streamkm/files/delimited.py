@@ -39,7 +39,9 @@ class Delimited:
         time_names = [*TIME_NAMES, folded(time_column or "time")]
         candidates = []
         for delimiter in ",;\t|":
-            rows = [next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), []) for text in texts]
+            rows = [
+                next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), []) for text in texts
+            ]
             dated = [any(map(looks_like_time, row)) for row in rows]
             for number, row in enumerate(rows):
                 named = any(folded(cell) in time_names for cell in row)
@@ -69,7 +71,9 @@ class Delimited:
         stream.seek(self.offset)
         return _whole_rows(stream, size)
 
-    def _block(self, text: bytes, line: int, numeric: Mapping[int, bool], decimal: str, rejected: Tally) -> Block:
+    def _block(
+        self, text: bytes, line: int, numeric: Mapping[int, bool], decimal: str, rejected: Tally
+    ) -> Block:
         if not text.isascii():
             _decode(text, line)
         if re.search(rb'(?m)[,;|] +"', text[:4096]):
@@ -91,7 +95,9 @@ class Delimited:
             rows, ragged = self._parse(text, dict.fromkeys(numeric, False), decimal)
         if ragged:
             odd = ((at, count) for at, count in widths() if count not in (0, width))
-            rejected.add(ragged, (f"line {at}: {count} fields, but the header has {width}" for at, count in odd))
+            rejected.add(
+                ragged, (f"line {at}: {count} fields, but the header has {width}" for at, count in odd)
+            )
         return Block(rows, lambda row: f"line {[at for at, count in widths() if count == width][row]}")
 
     def _parse(self, text: bytes, numeric: Mapping[int, bool], decimal: str) -> tuple[pa.Table, int]:
@@ -127,7 +133,9 @@ class Delimited:
                 yield at, len(row) if len(row) == len(self.names) or "".join(row).strip() else 0
                 at = line + reader.line_num
         except csv.Error as error:
-            raise UserError(f"Line {at} has a quote that is never closed, or a huge field: {error}.") from error
+            raise UserError(
+                f"Line {at} has a quote that is never closed, or a huge field: {error}."
+            ) from error
 
 
 def _whole_rows(stream: BinaryIO, size: int) -> Iterator[bytes]:

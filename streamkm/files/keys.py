@@ -67,7 +67,9 @@ class Keys:
 
     def _add(self, key: int, cells: dict[int, str]) -> None:
         columns, limits = self._columns, self._settings.limits
-        entity, model, name = ("/".join(cells[c] for c in part) for part in (columns.entity, columns.model, columns.name))
+        entity, model, name = (
+            "/".join(cells[c] for c in part) for part in (columns.entity, columns.model, columns.name)
+        )
         tags = {self._names[column]: cells[column] for column in columns.tags if cells[column]}
         if selector := _SELECTOR.fullmatch(name):
             tags |= dict(re.findall(r'(\w+)="((?:[^"\\]|\\.)*)"', selector[2]))

@@ -84,7 +84,9 @@ def _documents(stream: BinaryIO, limit: int) -> Iterator[bytes]:
                 line += text.count("\n", 0, at)
                 text, at = text[at:] + more, 0
                 if text and not more:
-                    raise UserError(f"The JSON that starts on line {line} is invalid or too large.") from error
+                    raise UserError(
+                        f"The JSON that starts on line {line} is invalid or too large."
+                    ) from error
                 if not text:
                     return
             else:

@@ -23,7 +23,17 @@ _NUMERAL = re.compile(
 _DOUBTFUL = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _WORDS = {"true": "1", "false": "0"}
 
-_SECONDS = {"ns": 1e-9, "μs": 1e-6, "us": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hour": 3600}
+_SECONDS = {
+    "ns": 1e-9,
+    "μs": 1e-6,
+    "us": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "sec": 1,
+    "min": 60,
+    "h": 3600,
+    "hour": 3600,
+}
 _SECONDS |= {"d": 86400, "day": 86400, "week": 604800, "year": 31557600}
 _SCALES = {"K": 1e3, "k": 1e3, "M": 1e6, "Mil": 1e6, "G": 1e9, "Bil": 1e9, "T": 1e12, "Tri": 1e12, "P": 1e15}
 _SCALES |= {f"{prefix}i": 1024.0**power for power, prefix in enumerate("KMGTP", 1)}
@@ -60,7 +70,9 @@ class Numerals(NamedTuple):
         digits = match["digits"]
         mark = self.decimal if _DOUBTFUL.fullmatch(digits) else _mark(digits)
         if mark is None:
-            raise CellError(cell, "could have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,")
+            raise CellError(
+                cell, "could have a decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
+            )
         digits = "".join("." if sign == mark else sign for sign in digits if sign.isdigit() or sign == mark)
         value = float(digits + (match["exponent"] or ""))
         if {"-", "("} & {match["before"], match["sign"], match["after"]}:

@@ -92,4 +92,6 @@ def _read(disk: IO[bytes], block: _Block) -> Samples:
     entities, models, time, start, metrics, value = (np.load(disk) for _ in range(6))
     entity = Labels(entities, block.entities)
     model = entity if block.models is None else Labels(models, block.models)
-    return Samples(entity, model, time, np.zeros(len(time), bool), start, Labels(metrics, block.metrics), value)
+    return Samples(
+        entity, model, time, np.zeros(len(time), bool), start, Labels(metrics, block.metrics), value
+    )

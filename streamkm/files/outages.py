@@ -26,17 +26,25 @@ def read_outages(path: Path, hints: Hints) -> list[Outage]:
     if not (header := next(headers, None)):
         raise UserError(f"{path} needs a header row with the columns start and end, and perhaps entity.")
     number, delimiter, names = header
-    reader = csv.DictReader(lines[number + 1 :], names, restval="", delimiter=delimiter, skipinitialspace=True)
+    reader = csv.DictReader(
+        lines[number + 1 :], names, restval="", delimiter=delimiter, skipinitialspace=True
+    )
     rows = {number + 1 + reader.line_num: row for row in reader if any(row[name].strip() for name in names)}
-    dates = Dates(hints.zone, hints.date_order).fitted([row[end] for row in rows.values() for end in ("start", "end")])
-    entity = next((name for name in (folded(hints.entity_column or "entity"), *ENTITY_NAMES) if name in names), "")
+    dates = Dates(hints.zone, hints.date_order).fitted(
+        [row[end] for row in rows.values() for end in ("start", "end")]
+    )
+    entity = next(
+        (name for name in (folded(hints.entity_column or "entity"), *ENTITY_NAMES) if name in names), ""
+    )
 
     outages = []
     for line, row in rows.items():
         try:
             start, end = dates.time(row["start"]), dates.time(row["end"])
             if not start <= end:
-                raise CellError(row["start" if math.isnan(start) else "end"], "is not a time, or ends too early.")
+                raise CellError(
+                    row["start" if math.isnan(start) else "end"], "is not a time, or ends too early."
+                )
         except CellError as error:
             raise UserError(f"At line {line} of {path}: {quoted(error.value)} {error}") from error
         pattern = row[entity].strip() if entity else ""

@@ -45,14 +45,19 @@ def replacing(name: str) -> Iterator[Path]:
     if target.exists() and not os.access(target, os.W_OK):
         raise UserError(f"Cannot write {name}: it is read-only.")
     try:
-        folder = tempfile.TemporaryDirectory(prefix=".streamkm-", dir=None if is_stream else target.resolve().parent)
+        folder = tempfile.TemporaryDirectory(
+            prefix=".streamkm-", dir=None if is_stream else target.resolve().parent
+        )
     except OSError as error:
         raise UserError(f"Cannot write {name}: {error.strerror}.") from error
     with folder:
         draft = Path(folder.name, target.name)
         yield draft
         if is_stream:
-            with draft.open("rb") as content, Path("/dev/stdout" if name == "-" else name).open("ab") as stream:
+            with (
+                draft.open("rb") as content,
+                Path("/dev/stdout" if name == "-" else name).open("ab") as stream,
+            ):
                 shutil.copyfileobj(content, stream)
         else:
             if target.exists():

@@ -46,7 +46,9 @@ class Parquet:
         try:
             yield
         except (pa.ArrowException, OSError) as error:
-            raise UserError(f"The Parquet data in {self.source.name} is damaged or cut short: {error}") from error
+            raise UserError(
+                f"The Parquet data in {self.source.name} is damaged or cut short: {error}"
+            ) from error
 
 
 def _plain(column: pa.ChunkedArray, numeric: bool) -> pa.ChunkedArray:

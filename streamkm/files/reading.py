@@ -74,7 +74,9 @@ def recording(source: Source, settings: InputSettings, hints: Hints) -> Iterator
         settings = _as_json(settings)
     if hints.label_column and settings.mapped and (settings.mapping.metrics or b'"metrics"' in source.head()):
         paths = *(settings.mapping.metrics or ["metrics.*"]), hints.label_column
-        settings = settings.model_copy(update={"mapping": settings.mapping.model_copy(update={"metrics": paths})})
+        settings = settings.model_copy(
+            update={"mapping": settings.mapping.model_copy(update={"metrics": paths})}
+        )
 
     def batches() -> Iterator[tuple[str, Messages]]:
         unit, found = _messages(source, settings)
@@ -106,7 +108,9 @@ def of_messages(
     return Recording(name, settings, lambda findings: _required(samples, findings, name), progress)
 
 
-def _required(samples: Callable[[Findings], Iterator[Samples]], findings: Findings, name: str) -> Iterator[Samples]:
+def _required(
+    samples: Callable[[Findings], Iterator[Samples]], findings: Findings, name: str
+) -> Iterator[Samples]:
     """The batches that hold rows. It is an error if there are none."""
     found = False
     for batch in samples(findings):
@@ -176,4 +180,6 @@ def _messages(source: Source, settings: InputSettings) -> tuple[str, Iterator[Me
 
 
 def _as_json(settings: InputSettings, **mapping: object) -> InputSettings:
-    return settings.model_copy(update={"format": "json", "mapping": settings.mapping.model_copy(update=mapping)})
+    return settings.model_copy(
+        update={"format": "json", "mapping": settings.mapping.model_copy(update=mapping)}
+    )

@@ -62,10 +62,14 @@ class Summary:
 
     def lines(self, findings: Findings) -> Iterator[str]:
         period = f", {_moment(self._first)} to {_moment(self._last)} UTC" if self.vectors else ""
-        yield _line("Vectors", f"{self.vectors:,} from {_count(self._entities, 'entity', 'entities')}{period}")
+        yield _line(
+            "Vectors", f"{self.vectors:,} from {_count(self._entities, 'entity', 'entities')}{period}"
+        )
         if self.scored:
             share = self.anomalous / self.scored
-            yield _line("Scored", f"{self.scored:,} after warm-up; {self.anomalous:,} anomalous ({share:.2%})")
+            yield _line(
+                "Scored", f"{self.scored:,} after warm-up; {self.anomalous:,} anomalous ({share:.2%})"
+            )
         else:
             yield _line("Scored", "none: no entity has enough rows to finish warming up")
         anomalies = self.opened["anomaly"]
@@ -75,7 +79,9 @@ class Summary:
         yield from _tally("Rejected", findings.rejected.count, findings.rejected, "")
         yield from _tally("Missing", findings.missing, findings.unreadable, " of the values")
         if self.dropped:
-            yield _line("Left out", ", ".join(f"{count:,} {why}" for why, count in self.dropped.most_common()))
+            yield _line(
+                "Left out", ", ".join(f"{count:,} {why}" for why, count in self.dropped.most_common())
+            )
         yield from (_line("Note", note) for note in findings.notes + self._notices)
 
 

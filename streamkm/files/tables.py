@@ -62,7 +62,9 @@ class Table:
         time = self._times(block)
         entity, model, metric = self._keys.read(block.rows)
         usable = ~np.isnan(time) & (entity.codes >= 0)
-        values = np.array([self._values(block, column, usable, findings) for column in self._numerals]).T.copy()
+        values = np.array(
+            [self._values(block, column, usable, findings) for column in self._numerals]
+        ).T.copy()
         missing = ~(np.abs(values) <= LARGEST)
         np.putmask(values, missing, np.nan)
         start = np.arange(count + 1) * width
@@ -78,7 +80,9 @@ class Table:
 
     def _times(self, block: Block) -> Floats:
         first, *rest = (_cells(block, column) for column in self.columns.time)
-        cells = reduce(lambda day, hour: pc.binary_join_element_wise(day.cast(pa.string()), hour, " "), rest, first)
+        cells = reduce(
+            lambda day, hour: pc.binary_join_element_wise(day.cast(pa.string()), hour, " "), rest, first
+        )
         with self._located(block, self.columns.time[0]):
             return self._dates.read(cells)
 
