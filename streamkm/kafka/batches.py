@@ -48,6 +48,13 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
         self.inflater = Inflater()
         self.suspects: dict[TopicPartition, int] = {}  # the positions at which damage was last seen
 
+    def _create_fetch_requests(self) -> dict[int, Any]:
+        requests: dict[int, Any] = super()._create_fetch_requests()
+        for request, _ in requests.values():
+            # To parse version 12, the client copies the rest of the answer once for each partition in it.
+            request._max_version = 11
+        return requests
+
     def _parse_fetched_data(self, fetch: Any) -> "_Fetched | None":
         if parsed := super()._parse_fetched_data(fetch):
             return _Fetched(self, fetch, parsed.on_drain)

@@ -1,6 +1,9 @@
 """Kafka's four codecs, with a bound on their output. The client's own decoders have none."""
 
+import zlib
+
 import cramjam
+import lz4.frame
 import numpy as np
 import zstandard
 
@@ -8,6 +11,8 @@ LIMIT = 64 << 20  # for one batch
 ENOUGH = 32 << 20  # for one step
 
 _NONE, _GZIP, _SNAPPY, _LZ4, _ZSTD = range(5)
+_SMALL_LZ4 = 4096  # LZ4 grows at most 255-fold, so these can go to a decoder that is quicker but unbounded
+_ERRORS = cramjam.DecompressionError, zstandard.ZstdError, zlib.error, RuntimeError, MemoryError, ValueError
 _XERIAL = b"\x82SNAPPY\0"
 
 
@@ -32,7 +37,7 @@ class Inflater:
         """Append a block, or raise `InflationError` and append nothing."""
         try:
             size = self._decompress(codec, block, self._buffer[self.size : self.size + LIMIT + 1])
-        except (cramjam.DecompressionError, zstandard.ZstdError, ValueError) as error:
+        except _ERRORS as error:
             raise InflationError("whole buffer" in str(error) or "is smaller than" in str(error)) from None
         if size > LIMIT:
             raise InflationError(too_large=True)
@@ -44,17 +49,32 @@ class Inflater:
 
     def _decompress(self, codec: int, block: memoryview, room: memoryview) -> int:
         if codec == _NONE:
-            room[: len(block)] = block
-            return len(block)
+            return _put(block, room)
         if codec == _GZIP:
-            return cramjam.gzip.decompress_into(block, room)
+            return _gzip(block, room)
         if codec == _SNAPPY:
             return _snappy(block, room)
         if codec == _LZ4:
+            if len(block) <= _SMALL_LZ4:
+                return _put(lz4.frame.decompress(block), room)
             return cramjam.lz4.decompress_into(block, room)
         if codec == _ZSTD:
             return self._zstd.stream_reader(block, read_across_frames=True).readinto(room)
         raise ValueError("unknown codec")
+
+
+def _put(data: bytes | memoryview, room: memoryview) -> int:
+    room[: len(data)] = data
+    return len(data)
+
+
+def _gzip(block: bytes | memoryview, room: memoryview) -> int:
+    size = 0
+    while block and size < len(room):
+        member = zlib.decompressobj(16 + zlib.MAX_WBITS)
+        size += _put(member.decompress(block, len(room) - size), room[size:])
+        block = member.unused_data
+    return size
 
 
 def _snappy(block: memoryview, room: memoryview) -> int:
