@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamkm.arrays import Codes, Ints
+from streamkm.arrays import Codes, Floats, Ints
 from streamkm.jit import inline_kernel, kernel, simd_kernel
 from streamkm.kmeans.lanes import BYTES, add_squared_gap, load, splat, store, where_less
 
@@ -112,3 +112,27 @@ def assign(panels: Reals, centroids: Reals, labels: Codes, distances: Reals, sta
         store(labels, (row,), label)
         store(distances, (0, row), least)
         store(distances, (1, row), second)
+
+
+@kernel
+def assign_rows(points: Reals, rows: Ints, centroids: Reals, labels: Codes, distances: Reals) -> None:
+    """As `assign`, for some rows of points that are not packed."""
+    lanes = BYTES // points.itemsize
+    panel = np.empty((1, points.shape[1], lanes), points.dtype)
+    label, distance = np.empty(lanes, np.int32), np.empty((2, lanes), points.dtype)
+    for start in range(0, len(rows), lanes):
+        some = rows[start : start + lanes]
+        gather(points, some, panel)
+        assign(panel, centroids, label, distance, 0, 1)
+        for lane, row in enumerate(some):
+            labels[row] = label[lane]
+            distances[0, row], distances[1, row] = distance[0, lane], distance[1, lane]
+
+
+@simd_kernel
+def inertia(points: Reals, weights: Floats, labels: Codes, centroids: Reals) -> float:
+    """The weighted sum of squared distances from points to their centroids."""
+    total = 0.0
+    for row in range(len(points)):
+        total += weights[row] * squared_distance(points, row, centroids, labels[row])
+    return total

@@ -4,13 +4,15 @@ LLVM vectorises one loop at a time, and keeps no block of sums in registers acro
 let a kernel say so itself. They compile on any processor, and check no bounds.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import config, types
+from numba import config, extending, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, models, register_model
+
+intrinsic: Callable[[Callable[..., Any]], Callable[..., Any]] = extending.intrinsic
 
 _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 
@@ -25,8 +27,8 @@ class _Lanes(types.Type):  # type: ignore[misc]
         super().__init__(f"{self.count} x {dtype}")
 
 
-@register_model(_Lanes)
-class _Model(models.PrimitiveModel):  # type: ignore[misc]
+@extending.register_model(_Lanes)
+class _Model(extending.models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         item = manager.lookup(lanes.dtype).get_value_type()
         super().__init__(manager, lanes, ir.VectorType(item, lanes.count))

@@ -15,7 +15,6 @@ class Tally(NamedTuple):
     labels: Codes  # (points,) where each point is counted; -1 for nowhere
     mass: Floats  # (clusters,) the sum of weights
     pull: Floats  # (clusters, columns) the sum of weight * (point - centroid)
-    shift: Floats  # (clusters,) the squared length of the latest move
 
 
 class Fit(NamedTuple):
@@ -44,8 +43,7 @@ def lloyd(
 
 @kernel
 def new_tally(points: Reals, centroids: Reals) -> Tally:
-    labels = np.empty(len(points), np.int32)
-    tally = Tally(labels, np.empty(len(centroids)), np.empty(centroids.shape), np.empty(len(centroids)))
+    tally = Tally(np.empty(len(points), np.int32), np.empty(len(centroids)), np.empty(centroids.shape))
     _clear(tally)
     return tally
 
@@ -53,19 +51,21 @@ def new_tally(points: Reals, centroids: Reals) -> Tally:
 @kernel
 def update(points: Reals, weights: Floats, labels: Codes, centroids: Reals, tally: Tally) -> float:
     """Move each centroid to the mean of its points, and return the sum of squared shifts."""
-    _, mass, pull, shift = tally
-    if not _count(points, weights, labels, centroids, tally):
-        _clear(tally)
-        _count(points, weights, labels, centroids, tally)
+    _, mass, pull = tally
+    before = mass.copy()
+    changed = _count(points, weights, labels, centroids, tally)
     for cluster in range(len(centroids)):
-        if mass[cluster] == 0:
-            _reseed(points, weights, labels, centroids, tally)
+        if mass[cluster] <= before[cluster] / 16:  # empty, or so drained that rounding errors would show
+            _recount(points, weights, labels, centroids, tally)
+            changed += _reseed(points, weights, labels, centroids, tally)
             break
-    total = 0.0
+    if not changed:
+        return 0.0
+    shift = 0.0
     for cluster in range(len(centroids)):
-        shift[cluster] = _move(centroids, cluster, mass[cluster], pull) if mass[cluster] > 0 else 0.0
-        total += shift[cluster]
-    return total
+        if mass[cluster] > 0:
+            shift += _move(centroids, cluster, mass[cluster], pull)
+    return shift
 
 
 @kernel
@@ -76,33 +76,38 @@ def _clear(tally: Tally) -> None:
 
 
 @kernel
-def _count(points: Reals, weights: Floats, labels: Codes, centroids: Reals, tally: Tally) -> bool:
-    """Bring the tally up to date. It is unsound where a cluster lost so much that rounding errors remain."""
-    counted, mass, pull, _ = tally
-    before = mass.copy()
+def _count(points: Reals, weights: Floats, labels: Codes, centroids: Reals, tally: Tally) -> int:
+    """Bring the tally up to date, and return how many points changed cluster."""
+    counted, mass, pull = tally
+    changed = 0
     for row in range(len(points)):
         old, new = counted[row], labels[row]
         if old == new:
             continue
         counted[row] = new
+        changed += 1
         for cluster, weight in ((new, weights[row]), (old, -weights[row])):
             if cluster >= 0:
                 mass[cluster] += weight
                 for column in range(points.shape[1]):
                     gap = np.float64(points[row, column]) - centroids[cluster, column]
                     pull[cluster, column] += weight * gap
-    sound = True
-    for cluster in range(len(mass)):
-        sound &= mass[cluster] >= before[cluster] / 16
-    return sound
+    return changed
 
 
 @kernel
-def _reseed(points: Reals, weights: Floats, labels: Codes, centroids: Reals, tally: Tally) -> None:
+def _recount(points: Reals, weights: Floats, labels: Codes, centroids: Reals, tally: Tally) -> None:
+    _clear(tally)
+    _count(points, weights, labels, centroids, tally)
+
+
+@kernel
+def _reseed(points: Reals, weights: Floats, labels: Codes, centroids: Reals, tally: Tally) -> int:
     """Give each empty cluster the point that lies farthest from its centroid, if any lies off it."""
     distances = np.empty(len(points))
     for row in range(len(points)):
         distances[row] = squared_distance(points, row, centroids, labels[row]) if weights[row] > 0 else 0
+    reseeded = 0
     for cluster in range(len(centroids)):
         if tally.mass[cluster] == 0:
             farthest = 0
@@ -111,8 +116,10 @@ def _reseed(points: Reals, weights: Floats, labels: Codes, centroids: Reals, tal
                     farthest = row
             if distances[farthest] > 0:
                 labels[farthest], distances[farthest] = cluster, 0
-    _clear(tally)
-    _count(points, weights, labels, centroids, tally)
+                reseeded += 1
+    if reseeded:
+        _recount(points, weights, labels, centroids, tally)
+    return reseeded
 
 
 @simd_kernel
