@@ -44,6 +44,10 @@ class Alert(_Record):
     repeats: str | None = None  # the rejected incident that this one resembles
     backfill: bool = False
 
+    @property
+    def whole_stream(self) -> bool:
+        return self.kind == "silence" and self.entity == "*"
+
 
 class Command(_Record):
     id: str

@@ -18,6 +18,14 @@ Arrays = dict[str, NDArray[Any]]
 S = TypeVar("S", bound=np.generic)
 
 
+class Stateful(Protocol):
+    """State that a stage keeps as a whole."""
+
+    def state(self) -> Arrays: ...
+
+    def restore(self, arrays: Arrays) -> None: ...
+
+
 class Table(Protocol):
     """State that a stage keeps by slot. A slot that was never used counts as cleared."""
 

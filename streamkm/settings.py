@@ -51,7 +51,7 @@ def _address(value: object) -> object:
     return Address(host.strip("[]"), int(port))
 
 
-def _texts(value: object) -> object:
+def texts(value: object) -> object:
     return [text.strip() for text in value.split(",")] if isinstance(value, str) else value
 
 
@@ -60,5 +60,5 @@ Duration = Annotated[float, BeforeValidator(_duration), Field(ge=0, allow_inf_na
 
 Listen = Annotated[Address, BeforeValidator(_address)]
 
-Texts = Annotated[tuple[str, ...], BeforeValidator(_texts)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(texts)]
 """A list, or one string with commas between its items."""

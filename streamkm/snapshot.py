@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import zstandard
 
-from streamkm.arrays import Arrays, Ints, Table, from_json, grown, to_json
+from streamkm.arrays import Arrays, Codes, Ints, Table, from_json, grown, to_json
 from streamkm.errors import UserError
 
 VERSION = 1
@@ -77,7 +77,7 @@ class _Shelf:
         self.fit = 8  # slots to a part, going by the last one
         self.parts: dict[int, tuple[str, int]] = {}  # by number: its name, and how many slots it was given
 
-    def reach(self, slots: Ints) -> None:
+    def reach(self, slots: Ints | Codes) -> None:
         if (length := int(slots.max(initial=-1)) + 1) > len(self.home):
             self.home = grown(self.home, length, -1)
             self.changed, self.owed = grown(self.changed, length), grown(self.owed, length)
@@ -109,10 +109,11 @@ class Archive:
         self._ready: list[Part] = []
         self._head = 0, ""
 
-    def touch(self, table: str, slots: Ints) -> None:
+    def touch(self, table: str, slots: Ints | Codes) -> None:
         shelf = self._shelves[table]
         shelf.reach(slots)
-        if self._prefix and len(owed := np.unique(slots[shelf.owed[slots]])):
+        if self._prefix:
+            owed = np.unique(slots[shelf.owed[slots]]).astype(np.int64)
             while len(owed):
                 owed = self._write(table, owed)
         shelf.changed[slots] = True

@@ -29,7 +29,7 @@ _FAULTS = {
 }
 
 _ROLES = ("web", "api", "db", "cache")
-_CALM = 400  # steps before the first fault
+CALM = 400  # steps before the first fault
 
 
 class Fault(NamedTuple):
@@ -91,7 +91,7 @@ class Fleet:
         """Faults take the entities in turn, and leave each at least 600 steps of peace."""
         apart = max(10, 600 // len(self.names))
         kinds = [kind for kind, moves in _FAULTS.items() if next(iter(moves)) in self.metrics]
-        while (first := _CALM + apart * len(self.faults)) < self._steps:
+        while (first := CALM + apart * len(self.faults)) < self._steps:
             entity = self.names[len(self.faults) % len(self.names)]
             kind = kinds[self._luck.integers(len(kinds))]
             metrics = tuple(name for name in _FAULTS[kind] if name in self.metrics)

@@ -1,0 +1,1 @@
+"""From scores and gaps to the incidents that operators hear of."""

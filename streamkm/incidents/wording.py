@@ -1,0 +1,52 @@
+"""How an incident reads."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+import numpy as np
+
+from streamkm.alerts import Cause, Mode
+
+
+def anomaly(entity: str, causes: Sequence[Cause], mode: Mode | None) -> str:
+    said = [
+        f"{cause.metric} is {number(cause.value)} (expected {number(cause.expected)})" for cause in causes[:2]
+    ]
+    why = " and ".join(said) or "its metrics are unusual together"
+    if mode and mode.standing == "rejected":
+        return f"{entity} shows '{mode.name}' again, as in incident {mode.incident}: {why}"
+    if mode and mode.name != f"mode-{mode.id}":
+        return f"{entity} is near its mode '{mode.name}', but {why}"
+    return f"{entity}: {why}"
+
+
+def number(value: float) -> str:
+    """
+    >>> [number(value) for value in (92.0, 10.34, 0.0004127, 12345.6, 7.13e12)]
+    ['92', '10.3', '0.000413', '12346', '7.13e+12']
+    """
+    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def span(seconds: float) -> str:
+    """
+    >>> span(45), span(5400), span(90000)
+    ('45s', '1h30m', '1d1h')
+    """
+    counts = np.unravel_index(round(abs(seconds)), (10**9, 24, 60, 60))
+    return (
+        "".join([f"{count}{unit}" for count, unit in zip(counts, "dhms", strict=True) if count][:2]) or "0s"
+    )
+
+
+def moment(time: float) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def printable(text: str) -> str:
+    r"""Keep users' names on one line, and out of a terminal's control.
+
+    >>> print(printable("wéb\n\x1b[2J"))
+    wéb\n\x1b[2J
+    """
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
