@@ -1,0 +1,163 @@
+"""How a replica takes over a shard: fence, load the checkpoint, rerun the journal, catch up."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from streamkm.alerts import Alert, Command
+from streamkm.kafka import clients, history, journal
+from streamkm.kafka.journal import Entry, Progress, Read
+from streamkm.kafka.layout import Layout
+from streamkm.kafka.ledger import Claim
+from streamkm.kafka.store import Store
+from streamkm.kafka.writer import Writer
+from streamkm.pipeline import Pipeline
+from streamkm.records import Feed, Messages, Step, Vitals
+from streamkm.snapshot import StateError
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Recovery:
+    """`check` raises `FencedError` once the shard is no longer wanted, which ends the work early."""
+
+    shard: int
+    pipeline: Pipeline
+    check: Callable[[], object]
+    layout: Layout
+    vitals: Vitals
+
+    def claim(self) -> Claim:
+        started, names = time.monotonic(), self.layout.names
+        options = {"auto_offset_reset": "earliest", "max_partition_fetch_bytes": 16 << 20}
+        with clients.explained(), ExitStack() as on_failure:
+            writer = Writer(
+                self.layout.kafka,
+                names.transactional_id(self.shard),
+                self.layout.delivery.transaction_timeout,
+            )
+            on_failure.callback(writer.close)
+            self.check()
+            writer.fence()
+            with closing(clients.consumer(self.layout.kafka, group_id=names.group, **options)) as consumer:
+                try:
+                    claim = self._restore(writer, consumer)
+                except StateError as error:
+                    self.check()  # A later owner may have deleted what was still to be read.
+                    raise StateError(
+                        f"{error}. Partition {self.shard} of the topic {names.state} is left as it is. "
+                        "If that topic is deleted, the models are learned again from the input"
+                    ) from error
+            on_failure.pop_all()
+        self.vitals.restore_seconds = seconds = time.monotonic() - started
+        facts = {"shard": self.shard, "entities": len(self.pipeline.entities.slots)}
+        log.info("shard restored", extra={**facts, "seconds": round(seconds, 3)})
+        return claim
+
+    def _restore(self, writer: Writer, consumer: Any) -> Claim:
+        names, keyed = self.layout.names, self.layout.keyed
+        store = Store(names.state, self.shard)
+        manifest, pages, next_page = journal.decode(store.scan(consumer))
+        if pages and pages[-1].progress.keyed != keyed:
+            self._fault("state_lost", "input.keyed_by_entity has changed, which voids the stored state")
+            writer.begin()
+            writer.send(store.keep(lambda _: False))
+            writer.flush()
+            writer.commit()
+            manifest, pages, next_page = None, [], 0
+        stored = pages[-1].progress if pages else Progress(keyed)
+
+        if manifest:
+            for notice in self.pipeline.restore(self._wanted(store.stream(consumer, manifest.parts))):
+                log.warning("a change of settings has reset some state", extra={"reset": notice})
+        available = history.ranges(self.layout.kafka, [*names.inputs, names.control])
+        entries = [entry for page in pages[1 if manifest else 0 :] for entry in page.entries]
+        if entries:
+            self._rerun(entries, available)
+
+        sources = self.layout.shards[self.shard]
+        told = {
+            source: consumer.committed(clients.partition(source), timeout_ms=60_000) for source in sources
+        }
+        told = {source: offset for source, offset in told.items() if offset}
+        if told and not pages:
+            self._fault("state_lost", "the group has offsets but no stored state: learning the input again")
+        progress, unseen = self._resume(stored, told, available)
+        relearned = self._catch_up(unseen) if unseen else []
+        return Claim(self.pipeline, progress, writer, store, next_page, relearned, bool(entries or relearned))
+
+    def _resume(
+        self, stored: Progress, told: Mapping[str, int], available: Mapping[str, range]
+    ) -> tuple[Progress, dict[str, range]]:
+        """Where to go on, and what lies between the stored state and the group's offsets."""
+        control, known = self.layout.control, {clients.partition(source).topic for source in stored.backfill}
+        commands = available[control]
+        offsets = {control: stored.offsets.get(control, commands.stop if told else commands.start)}
+        backfill, unseen = {}, {}
+        for source in self.layout.shards[self.shard]:
+            span = available[source]
+            offsets[source] = stored.offsets.get(source, span.start)
+            if (target := min(told.get(source, 0), span.stop)) > offsets[source]:
+                unseen[source] = range(min(max(offsets[source], span.start), target), target)
+                offsets[source] = target
+            first_start = source not in told and clients.partition(source).topic not in known
+            backfill[source] = stored.backfill.get(source, span.stop if first_start else 0)
+        return Progress(stored.keyed, offsets, backfill, stored.proof), unseen
+
+    def _rerun(self, entries: Sequence[Entry], available: Mapping[str, range]) -> None:
+        """Take the journal's steps again, with output off. If they turn out otherwise, the journal wins."""
+        spans: dict[str, range] = {}
+        for read in (read for entry in entries for read in entry.reads if _is_kept(read, available)):
+            spans[read.source] = range(spans.get(read.source, range(read.first, 0)).start, read.next)
+        committed = {alert.incident: alert for alert in self.pipeline.open_alerts()}
+        faithful = True
+        with history.History(self.layout.kafka, spans) as past:
+            for entry in self._wanted(entries):
+                feeds = []
+                for read in entry.reads:
+                    data = past.take(read.source, read.next) if _is_kept(read, available) else Messages.of([])
+                    feeds.append(Feed(read.source, data, read.drained, read.backfill))
+                    faithful &= len(data) == read.count
+                commands = [Command.model_validate_json(bytes(raw)) for raw in entry.commands]
+                again = self.pipeline.advance(Step(feeds, entry.now, commands, shard=self.shard)).alerts
+                alerts = [Alert.model_validate_json(bytes(raw)) for raw in entry.alerts]
+                faithful &= [alert.id for alert in again] == [alert.id for alert in alerts]
+                committed |= {alert.incident: alert for alert in alerts}
+        if not faithful:
+            self.pipeline.adopt([alert for alert in committed.values() if alert.state != "resolved"])
+            self._fault(
+                "gap",
+                "the steps since the checkpoint cannot be repeated, as their input is gone or settings or "
+                "code have changed: the incidents on the alert topic stand",
+            )
+
+    def _catch_up(self, spans: Mapping[str, range]) -> list[Entry]:
+        """Learn from messages whose alerts have been sent already."""
+        log.warning("reading up to the group's offsets, without alerts", extra={"shard": self.shard})
+        entries = []
+        with history.History(self.layout.kafka, spans) as past:
+            while not past.done:
+                self.check()
+                step = Step(past.feeds(self.pipeline.ahead()), shard=self.shard)
+                entries.append(Entry.of(self.pipeline.advance(step)))
+        return entries
+
+    def _wanted(self, items: Iterable[T]) -> Iterator[T]:
+        for item in items:
+            self.check()
+            yield item
+
+    def _fault(self, kind: str, message: str) -> None:
+        self.vitals.faults[kind] += 1
+        log.error(message, extra={"shard": self.shard, "fault": kind})
+
+
+def _is_kept(read: Read, available: Mapping[str, range]) -> bool:
+    span = available.get(read.source, range(0))
+    return read.count > 0 and read.first in span and read.next - 1 in span
