@@ -178,11 +178,11 @@ def _advance(
         interval = time - entity["heard"]
         if entity["rows"] and elapsed > max(lifetime, 2 * timeout):
             return row, found
-        if entity["rows"] >= _SETTLED and elapsed > timeout:
+        settled, jumped = entity["rows"] >= _SETTLED, interval > max(timeout, elapsed + timeout / 2)
+        if settled and elapsed > timeout:
             found = _note(gaps, found, row, False, entity["heard"], timeout, time)
-        elif entity["rows"] >= _SETTLED and interval > max(timeout, elapsed + timeout / 2):
-            if _confirms_pause(entities, stream, entity, time, floor):
-                found = _note(gaps, found, row, True, stream["paused"], stream["patience"], stream["resumed"])
+        elif settled and jumped and _confirms_pause(entities, stream, entity, time, floor):
+            found = _note(gaps, found, row, True, stream["paused"], stream["patience"], stream["resumed"])
         if entity["rows"] == 0:
             entity["position"] = stream["now"] + (min(0.0, time - stream["lead"]) if stream["lead"] else 0.0)
             entity["rows"] = 1
@@ -202,7 +202,7 @@ def _note(gaps: Records, found: int, row: int, whole: bool, last: float, timeout
 
 @kernel
 def _confirms_pause(entities: Records, stream: Any, entity: Any, time: float, floor: float) -> bool:
-    """Time passed for this entity that did not pass for the stream. Once a second one shows it, it is no wrong clock."""
+    """Time has jumped for this entity. Once a second one agrees, the stream paused: no clock is wrong."""
     if abs(time - stream["resumed"]) > _timeout(entity, floor):
         stream["paused"] = stream["latest"] if entity["heard"] <= stream["latest"] < time else entity["heard"]
         stream["patience"], expected = _patience(entities, stream["now"], floor)

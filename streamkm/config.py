@@ -75,7 +75,7 @@ def keys(section: type[Section] = Config, prefix: str = "") -> Iterator[tuple[st
 
 
 class _Loader(yaml.BaseLoader):
-    """Leaves scalars as text, for each setting to read by its type: plain YAML takes 22:30 for 1350."""
+    """Leaves scalars as text, for each setting to read by its type: YAML would make 22:30 a number."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         names = [key.value for key, _ in node.value]

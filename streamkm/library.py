@@ -82,7 +82,7 @@ class Detector:
         names = np.asarray(entities)
         if times.ndim != 1 or names.shape != times.shape or values.shape != (len(times), len(self._series)):
             raise ValueError(
-                f"for n rows, entities and timestamps must have shape (n,) and values (n, {len(self._series)}), "
+                f"entities and timestamps must have shape (n,) and values (n, {len(self._series)}), "
                 f"not {names.shape}, {times.shape} and {values.shape}"
             )
         if times.dtype.kind == "M":

@@ -117,9 +117,7 @@ class Pipeline:
         lost = Counter(missing=sum(d.missing for d in decoded), entity_cap=len(merged) - len(samples))
         notices = list(assembled.notices)
         if lost["entity_cap"]:
-            notices.append(
-                f"all {self.entities.limit} entity slots are taken, so new names are dropped: see entities.limit"
-            )
+            notices.append("entities.limit is reached, so the samples of new entities are dropped")
         return Outcome(
             step,
             assembled.vectors,
@@ -161,7 +159,7 @@ class Pipeline:
         return self.settings.input.whole and all(batch.keyed.all() for batch in messages)
 
     def _judge(self, vectors: Vectors, shard: int, alerts: list[Alert]) -> Scores:
-        """Score the vectors and add their events, pausing where an entity must be retired before it returns."""
+        """Score the vectors and add their events, pausing to retire an entity before it returns."""
         pieces, start = [], 0
         while not pieces or start < len(vectors):
             taken, gaps = self.clock.advance(vectors.entity.codes[start:], vectors.time[start:])

@@ -29,7 +29,7 @@ class Population:
         self._leaving = False
 
     def admit(self, samples: Samples, needed: Callable[[int], bool]) -> Samples:
-        """Return the samples for which there is room, with slots for codes. A `needed` slot never gives way."""
+        """Return the samples that there is room for, with slots for codes. No `needed` slot gives way."""
         if self._leaving:
             self._release()
         slots = self.entities.admit(samples.entity)

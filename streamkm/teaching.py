@@ -70,7 +70,7 @@ class Teacher(NamedTuple):
     def _judge(self, command: Command, alerts: list[Alert]) -> _Answer:
         incident, peak = command.target, self.anomalies.peaks.get(command.target)
         if not peak or (slot := self.population.entities.slots.get(peak.entity)) is None:
-            reason = f"'{incident}' is not the `incident` of an open anomaly, nor of one of the latest {REMEMBERED}"
+            reason = f"'{incident}' is no open anomaly's `incident`, nor one of the latest {REMEMBERED}"
             return _Answer(reason, applied=False, known=False)
         model = self._changing(slot)
         if command.action == "reject":
@@ -122,5 +122,5 @@ class Teacher(NamedTuple):
         present = float(heard[len(heard) // 2]) if len(heard) else command.time
         self.mutes.add(pattern, command.duration, command.time, present)
         return _Answer(
-            f"'{pattern}' is muted for {span(command.duration)}; it matches {len(heard)} of the entities so far"
+            f"'{pattern}' is muted for {span(command.duration)}; entities that match: {len(heard)}"
         )

@@ -16,14 +16,14 @@ class EntitySettings(Section):
     limit: int = Field(
         100_000,
         ge=1,
-        description="The most entities in one shard. At the limit, a newcomer replaces one that was seen only "
-        "once and over two hours ago; if there is none, its samples are dropped and counted.",
+        description="The most entities in one shard. At the limit, a newcomer replaces one that was seen "
+        "only once and over two hours ago; if there is none, its samples are dropped and counted.",
     )
     retire_after: Duration | None = Field(
         86400.0,
         gt=0,
-        description="An entity that is silent for this long, while others report, is forgotten and its incidents "
-        "are resolved. `null` keeps entities for ever.",
+        description="An entity that is silent for this long, while others report, is forgotten and its "
+        "incidents are resolved. `null` keeps entities for ever.",
     )
 
 

@@ -49,7 +49,7 @@ class Silences:
                 yield self._begin(slot, self._clock.heard[slot], time, backfill)
 
     def stream(self, step: Step, vectors: Vectors) -> Iterator[Alert]:
-        """Only the wall clock can tell that a whole stream has stopped, and only once it has been read to its end."""
+        """Only the wall clock can tell that a whole stream has stopped, once it is read to its end."""
         last, told = self._clock.latest, (STREAM, "silence") in self._incidents.open
         if len(vectors):
             self._wall[0] = step.now or np.nan
@@ -84,5 +84,6 @@ class Silences:
 
     def _end(self, slot: int, last: float, time: float, backfill: bool) -> Alert:
         time = max(time, self._incidents.open[slot, "silence"].since.timestamp())
-        summary = f"{'The stream' if slot == STREAM else self._names[slot]} is reporting again after {span(time - last)}"
+        subject = "The stream" if slot == STREAM else self._names[slot]
+        summary = f"{subject} is reporting again after {span(time - last)}"
         return self._incidents.follow(slot, "silence", "resolved", time, summary, backfill=backfill)
