@@ -65,10 +65,10 @@ class LimitSettings(Section):
     """A message past any of these is refused."""
 
     message_bytes: int = Field(4 << 20, ge=1, le=1 << 28, description="The size of a message.")
-    values: int = Field(100_000, ge=1, description="The values in a message.")
+    values: int = Field(65_536, ge=1, description="The values in a message.")
     nesting: int = Field(32, ge=16, le=128, description="The depth of objects and arrays in a message.")
     name_length: int = Field(256, ge=16, description="The characters in the name of an entity or a model.")
-    series_length: int = Field(4096, ge=16, description="The characters in a metric's name and tags.")
+    series_length: int = Field(2048, ge=16, description="The characters in a metric's name and tags.")
 
 
 class InputSettings(Section):

@@ -1,0 +1,41 @@
+"""The parts of a message that may differ in the next one of the same shape."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+
+class Token(IntEnum):
+    """How a hole is written, and so where it ends."""
+
+    NOTHING = 0
+    NUMBER = 1  # as JSON has it
+    QUOTED = 2  # text up to a double quote, with no escapes
+    TAG = 3  # text up to a comma or a space, with no escapes
+    SIZED = 4  # text of a known length
+    OPAQUE = 5  # bytes of a known length, which no parser reads
+    DOUBLE = 6
+    FLOAT = 7
+    INT64 = 8
+    UINT64 = 9
+    ZIGZAG = 10
+    SCALAR = 11  # a JSON number, null, true, false or NaN
+
+
+class Hole(NamedTuple):
+    start: int
+    end: int
+    token: Token
+
+
+def varint(data: bytes, at: int) -> tuple[int, int]:
+    """Read a base-128 number of up to ten bytes; return it and its end.
+
+    >>> varint(bytes([0xAC, 0x02]), 0)
+    (300, 2)
+    """
+    value = 0
+    for count, byte in enumerate(data[at : at + 10]):
+        value |= (byte & 0x7F) << (7 * count)
+        if byte < 0x80:
+            return value, at + count + 1
+    raise ValueError("a number does not end")

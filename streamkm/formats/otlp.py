@@ -1,0 +1,130 @@
+"""OpenTelemetry metrics, in protobuf or JSON."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from google.protobuf.message import DecodeError
+from msgspec import UNSET, Struct, UnsetType, field
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
+
+from streamkm.formats.points import Point, RefusalError
+from streamkm.rows import Kind
+
+_DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
+_NO_RECORDED_VALUE = 1
+
+
+class _Message(Struct, rename="camel"):
+    """The JSON form answers as the protobuf classes do, so that one walk reads both."""
+
+    def HasField(self, name: str) -> bool:
+        return getattr(self, name) is not UNSET
+
+
+class _Value(_Message):
+    string_value: Any = UNSET
+    int_value: Any = UNSET
+    bool_value: Any = UNSET
+    double_value: Any = UNSET
+
+
+class _Attribute(_Message):
+    key: str = ""
+    value: _Value = field(default_factory=_Value)
+
+
+class _Point(_Message):
+    attributes: list[_Attribute] = field(default_factory=list)
+    time_unix_nano: Any = 0
+    flags: int = 0
+    as_double: Any = UNSET
+    as_int: Any = UNSET
+    count: Any = 0
+    sum: Any = UNSET
+
+
+class _Data(_Message):
+    data_points: list[_Point] = field(default_factory=list)
+    aggregation_temporality: int | str = 0
+    is_monotonic: bool = False
+
+
+class _Metric(_Message):
+    name: str = ""
+    gauge: _Data | UnsetType = UNSET
+    sum: _Data | UnsetType = UNSET
+    histogram: _Data | UnsetType = UNSET
+    exponential_histogram: _Data | UnsetType = UNSET
+    summary: _Data | UnsetType = UNSET
+
+
+class _Scope(_Message):
+    metrics: list[_Metric] = field(default_factory=list)
+
+
+class _Resource(_Message):
+    attributes: list[_Attribute] = field(default_factory=list)
+
+
+class _Source(_Message):
+    resource: _Resource = field(default_factory=_Resource)
+    scope_metrics: list[_Scope] = field(default_factory=list)
+
+
+class Export(_Message):
+    resource_metrics: list[_Source]
+
+
+def exports(payload: bytes) -> list[MetricsData]:
+    try:
+        return [MetricsData.FromString(payload)]
+    except DecodeError:
+        raise RefusalError("malformed", "not an OTLP protobuf message of metrics") from None
+
+
+def points(exports: Iterable[Export | MetricsData]) -> Iterator[Point]:
+    for export in exports:
+        for source in export.resource_metrics:
+            tags = _tags(source.resource)
+            for scope in source.scope_metrics:
+                for metric in scope.metrics:
+                    yield from _metric(metric, tags)
+
+
+def _metric(metric: Any, resource: dict[str, object]) -> Iterator[Point]:
+    shape = _present(metric, "gauge", "sum", "histogram", "exponential_histogram", "summary")
+    if not shape:
+        return
+    if not metric.name:
+        raise RefusalError("malformed", "an OTLP metric needs a name")
+    data = getattr(metric, shape)
+    if shape not in ("gauge", "summary") and data.aggregation_temporality in _DELTA:
+        kind = Kind.DELTA
+    else:
+        kind = Kind.GAUGE if shape == "gauge" or (shape == "sum" and not data.is_monotonic) else Kind.COUNTER
+    kinds = dict.fromkeys(("value", "count", "sum"), kind)
+
+    for point in data.data_points:
+        if shape in ("gauge", "sum"):
+            fields = {"value": _either(point, "as_double", "as_int")}
+        elif shape == "summary":  # its sum is not optional, so a sum of zero is left out
+            fields = {"count": point.count, "sum": 0 if point.sum is UNSET else point.sum}
+        else:
+            fields = {"count": point.count, "sum": _either(point, "sum")}
+        if point.flags & _NO_RECORDED_VALUE:
+            fields = dict.fromkeys(fields)
+        time = None if point.time_unix_nano in (0, "0") else point.time_unix_nano
+        yield Point(metric.name, resource | _tags(point), time, fields, kinds, {"sum": "count"})
+
+
+def _tags(holder: Any) -> dict[str, object]:
+    kinds = ("string_value", "int_value", "bool_value", "double_value")
+    return {attribute.key: _either(attribute.value, *kinds) for attribute in holder.attributes}
+
+
+def _present(message: Any, *names: str) -> str | None:
+    return next(filter(message.HasField, names), None)
+
+
+def _either(message: Any, *names: str) -> object:
+    return getattr(message, name) if (name := _present(message, *names)) else None
