@@ -4,7 +4,7 @@ import numpy as np
 
 from streamkm.arrays import grown
 from streamkm.detector.settings import rescaled
-from streamkm.incidents.anomalies import OPENED, RUN, mark
+from streamkm.incidents.runs import OPENED, RUN, mark
 from streamkm.incidents.settings import IncidentSettings
 from streamkm.mutes import Mutes
 from streamkm.records import Outcome
