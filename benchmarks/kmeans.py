@@ -22,14 +22,14 @@ def run() -> Iterator[Result]:
         (100_000, 64, 256, 1),
     ):
         for shape in "blobs", "noise":
-            yield _fit(_points(rows, columns, clusters, shape), clusters, shape, target)
-    yield _fit(_points(4000, 16, 16, "blobs").astype(np.float64), 16, "blobs", 2)
-    yield _seeded_fit(_points(100_000, 64, 256, "blobs"), 256)
+            yield _fit(cloud(rows, columns, clusters, shape), clusters, shape, target)
+    yield _fit(cloud(4000, 16, 16, "blobs").astype(np.float64), 16, "blobs", 2)
+    yield _seeded_fit(cloud(100_000, 64, 256, "blobs"), 256)
     for batch, columns, clusters in (256, 16, 16), (4096, 16, 16), (4096, 64, 256):
-        yield _partial_fit(_points(8 * batch, columns, clusters, "blobs"), batch, clusters)
+        yield _partial_fit(cloud(8 * batch, columns, clusters, "blobs"), batch, clusters)
 
 
-def _points(rows: int, columns: int, clusters: int, shape: str) -> Reals:
+def cloud(rows: int, columns: int, clusters: int, shape: str) -> Reals:
     """Overlapping Gaussian blobs, or one Gaussian, where no bound can rule a centroid out."""
     random = np.random.default_rng(0)
     centres = random.normal(size=(clusters, columns)) * (2 if shape == "blobs" else 0)
@@ -40,6 +40,9 @@ def _fit(points: Reals, clusters: int, shape: str, target: float) -> Result:
     seeds = points[:clusters].copy()
     options = {"init": seeds, "n_init": 1, "max_iter": ITERATIONS, "tol": 0}
     ours = KMeans(clusters, **options).fit(points)
+    np.testing.assert_allclose(
+        cluster.KMeans(clusters, **options).fit(points).inertia_, ours.inertia_, rtol=0.01
+    )
     peers = {
         "scikit-learn": lambda: cluster.KMeans(clusters, **options).fit(points),
         "scikit-learn, elkan": lambda: cluster.KMeans(clusters, algorithm="elkan", **options).fit(points),
@@ -49,6 +52,7 @@ def _fit(points: Reals, clusters: int, shape: str, target: float) -> Result:
         sizes = {"min_points_per_centroid": 1, "max_points_per_centroid": len(points)}
         theirs = faiss.Kmeans(points.shape[1], clusters, niter=ours.n_iter_, **sizes)
         peers["Faiss"] = lambda: theirs.train(points, init_centroids=seeds)
+        np.testing.assert_allclose(peers["Faiss"](), ours.inertia_, rtol=0.01)
     seconds, *others = race(lambda: ours.fit(points), *peers.values(), seconds=0.5)
     best, peer = min(zip(others, peers, strict=True))
     work = f"`KMeans.fit`, {_size(points, clusters)}, {points.dtype} {shape}, {ours.n_iter_} iterations"

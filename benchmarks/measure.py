@@ -1,7 +1,9 @@
 """What a benchmark reports, and how it times work."""
 
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from statistics import median
 from typing import NamedTuple
 
@@ -52,3 +54,18 @@ def race(*works: Callable[[], object], seconds: float = 1.0) -> list[float]:
     while len(rounds) < 3 or time.process_time() < deadline:
         rounds.append([cpu_seconds(work) for work in works])
     return [median(times) for times in zip(*rounds, strict=True)]
+
+
+@contextmanager
+def every_core() -> Iterator[int]:
+    """Unpin this thread for a while, and give the number of cores."""
+    pinned, cores = os.sched_getaffinity(0), os.sched_getaffinity(os.getppid())
+    os.sched_setaffinity(0, cores)
+    try:
+        yield len(cores)
+    finally:
+        os.sched_setaffinity(0, pinned)
+
+
+def memory_bytes() -> int:
+    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
