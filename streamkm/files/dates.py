@@ -47,6 +47,7 @@ class Dates(NamedTuple):
         if pa.types.is_date(cells.type):
             cells = cells.cast(pa.timestamp("s"))
         if pa.types.is_string(cells.type):
+            self.time(cells[0].as_py() or "")  # the casts would accept a rounded time
             for kind in pa.float64(), pa.timestamp("ns", "UTC"), pa.timestamp("ns"):
                 with suppress(pa.ArrowInvalid):
                     cells[:1].cast(kind)  # a cast that fails takes long over each cell

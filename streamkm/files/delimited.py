@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from typing import BinaryIO, Self
 
 import numpy as np
@@ -35,24 +36,23 @@ class Delimited:
     def find(cls, source: Source, time_column: str | None) -> Self | None:
         """Find a header: the fullest of the first lines that name a time, or else stand above one."""
         lines = source.head().splitlines(keepends=True)[:_PREAMBLE_LINES]
-        texts = [line.decode("utf-8-sig", "replace")[: csv.field_size_limit()] for line in lines]
+        texts = [line.decode("utf-8-sig", "replace") for line in lines]
+        csv.field_size_limit(2 * BLOCK_BYTES + HEAD_BYTES)
         time_names = [*TIME_NAMES, folded(time_column or "time")]
         candidates = []
         for delimiter in ",;\t|":
-            rows = [
-                next(csv.reader([text], delimiter=delimiter, skipinitialspace=True), []) for text in texts
-            ]
-            dated = [any(map(looks_like_time, row)) for row in rows]
-            for number, row in enumerate(rows):
+            reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
+            rows = [(reader.line_num, row, any(map(looks_like_time, row))) for row in reader]
+            for (end, row, dated), (_, _, next_dated) in pairwise([*rows, (0, [], False)]):
                 named = any(folded(cell) in time_names for cell in row)
-                if len(row) > 1 and not dated[number] and (named or any(dated[number + 1 : number + 2])):
-                    candidates.append((named, sum(map(bool, row)), -number, delimiter, row))
+                if len(row) > 1 and not dated and (named or next_dated):
+                    candidates.append((named, sum(map(bool, row)), -end, delimiter, row))
         if not candidates:
             return None
-        _, _, number, delimiter, names = max(candidates)
-        preamble = b"".join(lines[: 1 - number])
-        _decode(lines[-number], 1 - number)
-        return cls(source, [name.strip() for name in names], delimiter, len(preamble), 2 - number)
+        _, _, end, delimiter, names = max(candidates)
+        _decode(lines[-end - 1], -end)
+        names = [" ".join(name.split()) for name in names]
+        return cls(source, names, delimiter, sum(map(len, lines[:-end])), 1 - end)
 
     def sample(self) -> pa.Table:
         """The first rows, as text."""
@@ -113,7 +113,9 @@ class Delimited:
         rows = pyarrow.csv.read_csv(
             pa.py_buffer(text),
             pyarrow.csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=names),
-            pyarrow.csv.ParseOptions(self.delimiter, newlines_in_values=True, invalid_row_handler=skip),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.delimiter, newlines_in_values=True, invalid_row_handler=skip
+            ),
             pyarrow.csv.ConvertOptions(
                 check_utf8=False,
                 column_types=types,
@@ -128,14 +130,9 @@ class Delimited:
         """Each row's first line and count of fields, which pyarrow does not tell."""
         reader = csv.reader(io.StringIO(text.decode(), newline=""), delimiter=self.delimiter)
         at = line
-        try:
-            for row in reader:
-                yield at, len(row) if len(row) == len(self.names) or "".join(row).strip() else 0
-                at = line + reader.line_num
-        except csv.Error as error:
-            raise UserError(
-                f"Line {at} has a quote that is never closed, or a huge field: {error}."
-            ) from error
+        for row in reader:
+            yield at, len(row) if len(row) == len(self.names) or "".join(row).strip() else 0
+            at = line + reader.line_num
 
 
 def _whole_rows(stream: BinaryIO, size: int) -> Iterator[bytes]:

@@ -50,8 +50,8 @@ class Numerals(NamedTuple):
 
     def read(self, cells: pa.Array) -> tuple[Floats, Ints]:
         """Give each cell's value, or NaN, and the rows that hold something other than a number or a blank."""
-        mark = self.decimal or "."
-        plain = pc.match_substring_regex(cells, rf"^-?\d+([{mark}]\d+)?([eE][-+]?\d+)?$")
+        fraction = rf"([{self.decimal}]\d+)?" if self.decimal else ""
+        plain = pc.match_substring_regex(cells, rf"^-?\d+{fraction}([eE][-+]?\d+)?$")
         easy = pc.replace_substring(pc.if_else(plain, cells, None), ",", ".").cast(pa.float64())
         others = pc.if_else(plain, "", cells).fill_null("").dictionary_encode()
         texts, codes = others.dictionary.to_pylist(), others.indices.to_numpy()
@@ -104,12 +104,13 @@ def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None
     if votes["."] or votes[","]:
         return "." if votes["."] >= votes[","] else ","
     doubts = [(cell, column) for column in digits for cell in filter(_DOUBTFUL.fullmatch, column)]
+    if delimiter == ",":
+        return None if doubts and doubts[0][0][-4] == "," else "."
     if not doubts:
         return None
     cell, column = doubts[0]
     # Grouping would leave small numbers bare, so a mark in every cell is a fixed count of decimals.
-    fixed = all(map(_DOUBTFUL.fullmatch, column))
-    return cell[-4] if (cell[-4] == "." if delimiter == "," else fixed) else None
+    return cell[-4] if all(map(_DOUBTFUL.fullmatch, column)) else None
 
 
 def _match(cell: str) -> re.Match[str] | None:

@@ -7,7 +7,7 @@ from typing import IO, NamedTuple
 import numpy as np
 
 from streamkm.arrays import Ints
-from streamkm.rows import Labels, Samples, Series
+from streamkm.rows import Labels, Rows, Samples, Series
 
 RUN_VALUES = 1 << 21
 BLOCKS_PER_RUN = 64
@@ -92,6 +92,4 @@ def _read(disk: IO[bytes], block: _Block) -> Samples:
     entities, models, time, start, metrics, value = (np.load(disk) for _ in range(6))
     entity = Labels(entities, block.entities)
     model = entity if block.models is None else Labels(models, block.models)
-    return Samples(
-        entity, model, time, np.zeros(len(time), bool), start, Labels(metrics, block.metrics), value
-    )
+    return Rows(entity, model, time, np.zeros(len(time), bool), start, Labels(metrics, block.metrics), value)

@@ -126,7 +126,9 @@ def _required(
 
 
 def _advice(batch: Messages, settings: InputSettings) -> str:
-    format = suggest(batch) or suggest(Messages.of([batch.data.tobytes()]))  # lines, or one binary message
+    format = suggest(batch) or suggest(
+        Messages.of([batch.data[:-1].tobytes()])
+    )  # lines, or one binary message
     if format and format != settings.format:
         return f"It is not {settings.format}, but looks like {format}: pass --format {format}."
     return f"It was read as {settings.format}. A CSV file needs a header row that names a timestamp column."

@@ -21,7 +21,7 @@ from streamkm.files.parquet import Parquet
 from streamkm.files.text import listed, quoted
 from streamkm.formats.settings import InputSettings
 from streamkm.formats.values import LARGEST
-from streamkm.rows import Labels, Samples
+from streamkm.rows import Labels, Rows, Samples
 
 SAMPLE_CELLS = 20_000
 _VERDICTS = dict.fromkeys(["yes", "y", "anomaly", "anomalous", "abnormal", "outage", "incident"], "1")
@@ -52,7 +52,10 @@ class Table:
         columns = self.columns
         findings.notes += self.notes
         numeric = dict.fromkeys(columns.time + columns.label + columns.causes + self._keys.columns, False)
-        numeric |= {column: not numerals.unit for column, numerals in self._numerals.items()}
+        numeric |= {
+            column: bool(numerals.decimal) and not numerals.unit
+            for column, numerals in self._numerals.items()
+        }
         for block in self._sheet.blocks(numeric, self._decimal or ".", findings.rejected):
             if len(block.rows):
                 yield self._samples(block, findings)
@@ -68,7 +71,7 @@ class Table:
         missing = ~(np.abs(values) <= LARGEST)
         np.putmask(values, missing, np.nan)
         start = np.arange(count + 1) * width
-        samples = Samples(entity, model, time, np.zeros(count, bool), start, metric, values.ravel())
+        samples = Rows(entity, model, time, np.zeros(count, bool), start, metric, values.ravel())
         rows = np.flatnonzero(usable)
         if len(rows) < count:
             self._reject(block, np.flatnonzero(~usable), time, findings)

@@ -169,10 +169,15 @@ def test_a_failed_run_leaves_earlier_outputs_alone(clean, monkeypatch):
 
 
 def test_a_label_column_and_outage_windows_give_the_same_figures(clean, capsys):
-    assert replay(save([row | {"down": int(in_fault(row))} for row in ROWS]), "--label-column", "down") == clean
+    assert (
+        replay(save([row | {"down": int(in_fault(row))} for row in ROWS]), "--label-column", "down") == clean
+    )
     labelled = figures(capsys.readouterr().out)
     assert labelled["outages"] == labelled["caught"] == len(FLEET.faults) > 0
-    faults = [{"Host": f.entity, "Start": f.start, "End": f.end, "causes": " ".join(f.metrics)} for f in FLEET.faults]
+    faults = [
+        {"Host": f.entity, "Start": f.start, "End": f.end, "causes": " ".join(f.metrics)}
+        for f in FLEET.faults
+    ]
     replay("clean.csv", "--outages", save(faults, "outages.csv"))
     assert figures(capsys.readouterr().out) == labelled | {"cause_precision": 1}
 
@@ -184,7 +189,11 @@ def test_the_budget_picks_the_highest_sensitivity_that_keeps_to_it(capsys):
     [chosen] = re.findall(r"detector.sensitivity: (\S+)", capsys.readouterr().out)
     assert result == replay("in.csv", "--sensitivity", chosen)
     higher = next(each for each in SENSITIVITIES if each > float(chosen))
-    assert len(opened(result[1])) <= budget * weeks < len(opened(replay("in.csv", "--sensitivity", str(higher))[1]))
+    assert (
+        len(opened(result[1]))
+        <= budget * weeks
+        < len(opened(replay("in.csv", "--sensitivity", str(higher))[1]))
+    )
 
 
 def test_a_time_range_of_a_file():
