@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 class Answers(NamedTuple):
     replies: list[Reply]
-    silent: list[int]  # the shards that had not replied
+    silent: list[int]  # the shards whose replies were awaited in vain
 
 
 def decode(value: bytes | None) -> Command | None:
@@ -66,5 +66,5 @@ def _collect(consumer: KafkaConsumer, command: Command, shards: int, deadline: f
                     # The topic keeps its partitions when a deployment goes back to one shard.
                     shards = int(dict(record.headers).get("shards", shards))
         if command.action != "mute" and any(reply.known for reply in replies.values()):
-            break
+            return Answers(list(replies.values()), [])
     return Answers(list(replies.values()), [shard for shard in range(shards) if shard not in replies])

@@ -71,16 +71,28 @@ def sizes(admin: KafkaAdminClient, topics: Sequence[str]) -> dict[str, int]:
     described = admin.describe_topics(topics)
     for topic in described:
         if topic["error_code"] == errors.TopicAuthorizationFailedError.errno:
-            raise UserError(f"Kafka's ACLs deny all access to topic {topic['name']}: see docs/security.md")
+            raise UserError(
+                f"Kafka's ACLs deny all access to topic {topic['name']}: `streamkm check` lists those missing"
+            )
         if topic["error_code"] == errors.InvalidTopicError.errno:
             raise UserError(f"{topic['name']!r} is not a topic name: use letters, digits, '.', '_' and '-'")
     return {topic["name"]: len(topic["partitions"]) for topic in described}
 
 
+def authorize(settings: KafkaSettings, names: Names, shards: int) -> None:
+    """Raise a `UserError` that lists the ACLs that the daemon lacks, but for those that `ensure` needs."""
+    needs = {topic: ["Read"] for topic in (*names.inputs, names.control)}
+    needs |= {topic: ["Write"] for topic in (names.alerts, names.dead_letters, names.replies)}
+    needs[names.state] = ["Read", "Write", "DescribeConfigs"]
+    transactions = [names.transactional_id(shard) for shard in range(shards)]
+    with clients.reported(), clients.admin(settings) as admin:
+        acls.require(acls.on_topics(admin, needs) + acls.on_group(admin, names.group, transactions))
+
+
 def ensure(
     settings: KafkaSettings, names: Names, shards: int, replication: int | None, dry_run: bool = False
 ) -> list[str]:
-    """Verify the ACLs and streamkm's own topics. Create or widen these as needed, and return the new ones."""
+    """Verify streamkm's own topics, create or widen them as needed, and return the new ones."""
     layouts = {
         names.alerts: _layout(-1, replication),
         names.dead_letters: _layout(1, replication),
@@ -89,7 +101,6 @@ def ensure(
         names.replies: _layout(shards, replication),
     }
     with clients.reported(), clients.admin(settings) as admin:
-        _authorize(admin, names, shards)
         counts = sizes(admin, list(layouts))
         if counts[names.state]:
             _verify_state(admin, names.state)
@@ -118,14 +129,6 @@ def create(admin: KafkaAdminClient, topic: str) -> None:
 
 def _layout(count: int, replication: int | None, configs: Mapping[str, str] = {}) -> dict[str, object]:
     return {"num_partitions": count, "replication_factor": replication or -1, "configs": configs}
-
-
-def _authorize(admin: KafkaAdminClient, names: Names, shards: int) -> None:
-    needs = {topic: ["Read"] for topic in (*names.inputs, names.control)}
-    needs |= {topic: ["Write"] for topic in (names.alerts, names.dead_letters, names.replies)}
-    needs[names.state] = ["Read", "Write", "DescribeConfigs"]
-    transactions = [names.transactional_id(shard) for shard in range(shards)]
-    acls.require(acls.on_topics(admin, needs) + acls.on_group(admin, names.group, transactions))
 
 
 def _require(results: Sequence[Mapping[str, object]], action: str, operation: str, raced: type) -> None:

@@ -66,9 +66,9 @@ def test_offsets_that_aged_out_are_named(broker, kafka, topic, filled):
     with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
         admin.delete_records({TopicPartition(topic, 0): 10})
     assert history.ranges(kafka, [topic])[filled[0]] == range(10, 30)
-    with history.History(kafka, {filled[0]: range(5, 30)}) as past:
-        with pytest.raises(history.ExpiredError, match="/0 no longer holds offset 5"):
-            past.take(filled[0], 30)
+    past = history.History(kafka, {filled[0]: range(5, 30)})
+    with past, pytest.raises(history.ExpiredError, match="/0 no longer holds offset 5"):
+        past.take(filled[0], 30)
 
 
 def test_a_missing_topic_is_named_and_not_created(kafka, topic):
