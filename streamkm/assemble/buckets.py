@@ -1,0 +1,111 @@
+"""Joining an entity's samples, once they are in time order, into buckets.
+
+A bucket opens with its first sample and takes that time, so no collection round straddles an edge.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamkm.assemble.catalog import DELTA, LEVEL
+from streamkm.assemble.lists import Records
+from streamkm.assemble.tracks import expire
+from streamkm.jit import kernel
+
+MINUTE = 60.0  # the width until one is learned, and the most that a learned bucket averages over
+LULL = 5.0  # seconds without a sample that end a bucket in which no series is still due
+REACH = 0.9  # the part of a bucket in which a series may first appear; later, it begins the next round
+
+
+class Timing(NamedTuple):
+    interval: float  # 0 if it is learned
+    wait: float
+    patience: float  # in buckets: the least wait in event time
+    carry: float
+
+
+class Output(NamedTuple):
+    """Closed buckets. The fields of a row stand side by side, which keeps this to two lists."""
+
+    rows: list[tuple[float, float, float, float, float]]  # slot, model, time, backfill, end in `cells`
+    cells: list[tuple[float, float]]  # series, value
+
+
+@kernel
+def width(entity: Any) -> float:
+    return float(entity.step or MINUTE)
+
+
+@kernel
+def repeats_beyond(entity: Any, timing: Timing, time: float, gap: float) -> bool:
+    """Whether a series' further sample is nearer to the next round than to the rest of this bucket."""
+    return bool(time + gap / 2 >= entity.opened + (timing.interval or min(entity.step, MINUTE)))
+
+
+@kernel
+def begins_next(entity: Any, timing: Timing, track: Any, time: float) -> bool:
+    if track.time < entity.opened:
+        return bool(time >= entity.opened + REACH * width(entity))
+    return repeats_beyond(entity, timing, time, max(time - track.time, track.pace))
+
+
+@kernel
+def has_ended(entity: Any, timing: Timing, tracks: Records, span: Any, time: float) -> bool:
+    """Whether the open bucket is over, given that there are no more samples before `time`."""
+    if time >= entity.opened + width(entity):
+        return True
+    if time < entity.latest + LULL or entity.lacking or not entity.step:
+        return False
+    for item in range(span.start, span.stop):
+        track = tracks[item]
+        expected = track.time + track.pace
+        if track.pace and is_alive(track, entity.opened) and not begins_next(entity, timing, track, expected):
+            entity.lacking = True
+    return not entity.lacking
+
+
+@kernel
+def is_alive(track: Any, time: float) -> bool:
+    """Whether a series has missed no more than two samples."""
+    return bool(not track.pace or time - track.time < 2.5 * track.pace)
+
+
+@kernel
+def close(slot: int, entity: Any, timing: Timing, tracks: Records, span: Any, output: Output) -> None:
+    time = entity.opened
+    for item in range(span.start, span.stop):
+        track = tracks[item]
+        alive = is_alive(track, time)
+        if track.treatment == DELTA and not alive:
+            output.cells.append((float(track.series), 0.0))
+        elif alive and time - track.time <= timing.carry and (track.treatment == LEVEL or track.seen > 1):
+            output.cells.append((float(track.series), track.amount / track.weight))
+    size = float(len(output.cells))
+    output.rows.append((float(slot), float(entity.model), time, 1.0 * entity.backfill, size))
+    entity.opened = np.nan
+    entity.step = timing.interval or usual_pace(tracks, span, entity.step, time)
+    expire(tracks, span, time)
+
+
+@kernel
+def usual_pace(tracks: Records, span: Any, pace: float, time: float) -> float:
+    """The pace at which the median sample comes, to within a tenth, sought from the last answer."""
+    while True:
+        total = faster = slower = 0.0
+        below, above = 0.0, np.inf
+        for item in range(span.start, span.stop):
+            track = tracks[item]
+            if track.pace and is_alive(track, time):
+                rate = 1 / track.pace
+                total += rate
+                if track.pace * 1.1 < pace:
+                    faster, below = faster + rate, max(below, track.pace)
+                elif track.pace > pace * 1.1:
+                    slower, above = slower + rate, min(above, track.pace)
+        # The margins lie either side of a half, so that rounding cannot send the search back and forth.
+        if faster > 0.499 * total:
+            pace = below
+        elif slower > 0.502 * total:
+            pace = above
+        else:
+            return pace
