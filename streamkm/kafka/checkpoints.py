@@ -49,6 +49,7 @@ class Checkpoint:
         self._store, self._page = store, page
         self._backlog: deque[Part] = deque()
         self._written = 0
+        log.debug("checkpoint begun", extra={"shard": store.partition.partition})
 
     @property
     def sent(self) -> bool:

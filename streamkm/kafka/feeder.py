@@ -84,7 +84,7 @@ class Feeder:
         commands = []
         if orders and orders.next > (heard := offsets[orders.source]):
             offsets[orders.source] = orders.next
-            unheard = (orders.messages.position >= heard).nonzero()[0]
+            unheard = (orders.messages.position >= heard).nonzero()[0].tolist()
             commands = [command for i in unheard if (command := control.decode(orders.messages[i]))]
         feeds = []
         for source in ledger.sources:

@@ -27,7 +27,7 @@ class _Assignor(CooperativeStickyAssignor):  # type: ignore[misc]
     def __init__(self, keyed: bool, owned: Callable[[], Collection[object]]) -> None:
         super().__init__()
         # The broker admits only members that share a protocol name, so two shard modes never run at once.
-        self.name = f"{self.name}-keyed" if keyed else self.name
+        self.name = "cooperative-sticky-keyed" if keyed else "cooperative-sticky"
         self._owned = owned
 
     def metadata(self, topics: Collection[str]) -> Any:

@@ -45,6 +45,7 @@ class Recovery:
             on_failure.callback(writer.close)
             self.check()
             writer.fence()
+            log.info("restoring a shard", extra={"shard": self.shard})
             with closing(clients.consumer(self.layout.kafka, group_id=names.group, **options)) as consumer:
                 try:
                     claim = self._restore(writer, consumer)

@@ -19,6 +19,8 @@ from streamkm.records import Vitals
 
 log = logging.getLogger(__name__)
 
+_CALM_SECONDS = 1.0
+
 
 class Shards:
     """`claim` restores a shard. It runs in the background, so that the others go on meanwhile."""
@@ -60,7 +62,7 @@ class Shards:
                 extra={"shard": shard, "error": str(error)},
             )
             self._drop(shard)
-            self._calm = time.monotonic() + 1
+            self._calm = time.monotonic() + _CALM_SECONDS
 
     def close(self) -> None:
         for shard in list(self.open):

@@ -73,6 +73,8 @@ class Kafka:
 
     def commit(self, outcome: Outcome) -> bool:
         shard = outcome.step.shard
+        for notice in outcome.notices:
+            log.warning("the input needs attention", extra={"notice": notice, "shard": shard})
         if work := self._work:
             with self._shards.guarded(shard):
                 records = output.records(outcome, work.damaged, self._layout)
