@@ -48,7 +48,7 @@ class Forest:
 
 
 class FleetKMeans:
-    """One scaler and one MiniBatchKMeans for all entities: no refits, thresholds, incidents or checkpoints."""
+    """One scaler and one MiniBatchKMeans for all entities: no refits, incidents or checkpoints."""
 
     def __init__(self, metrics: Sequence[str]) -> None:
         row = msgspec.defstruct("Row", [(name, float) for name in metrics], gc=False)
