@@ -33,7 +33,7 @@ class Sweep:
             self.incidents[sensitivity] += int(np.count_nonzero(marks & OPENED))
 
     def within(self, incidents: float) -> float | None:
-        """The highest sensitivity before the first that opens more. Far past it, incidents merge and fall again."""
+        """The sensitivity before the first that opens more. Far past that, incidents merge into few."""
         best = None
         for sensitivity, count in self.incidents.items():
             if count > incidents:

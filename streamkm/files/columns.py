@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from fnmatch import fnmatchcase
@@ -16,10 +16,13 @@ from streamkm.formats.settings import InputSettings
 
 # These are folded, and the likeliest comes first.
 TIME_NAMES = "timestamp", "time", "datetime", "ts", "timestamputc", "timeutc", "epoch", "unixtime", "date"
-ENTITY_NAMES = "entity", "host", "hostname", "instance", "pod", "podname", "node", "server", "machine"
+_OWNERS = "entity", "host", "instance", "pod", "node", "server", "machine", "service", "device"
+ENTITY_NAMES = tuple(owner + suffix for owner in _OWNERS for suffix in ("", "name", "id"))
 _NAME_NAMES = "metric", "metricname", "name", "field", "series", "variable", "measurement"
 _LABEL_NAMES = "label", "labels", "anomaly", "isanomaly", "anomalous", "causes"
-_SERIAL_NAMES = "", "index", "unnamed0", "indexlevel0", "row", "id"
+_SERIAL_NAMES = "", "index", "unnamed0", "indexlevel0", "row"
+_IDENTIFIER = re.compile(r"(^|[\W_])id$", re.IGNORECASE)
+_CLOCK = re.compile(r"\s*\d\d?:\d\d")
 
 
 class Hints(NamedTuple):
@@ -61,65 +64,71 @@ def assign(
     names: Sequence[str], cells: Sequence[Sequence[str]], settings: InputSettings, hints: Hints
 ) -> Columns:
     """Assign the columns, from their names and the text of their first cells."""
-    free = dict(enumerate(map(folded, names)))
+    free = _Unassigned(names, cells)
+    label = free.require("--label-column", hints.label_column)
+    causes = free.take(free.called(["causes"])[:1] if label else [])
+    entity = free.require("--entity-column", hints.entity_column)
+    entity = entity or free.require("input.entity_tags", *settings.entity_tags)
+    model = free.require("input.model_by", *settings.model_by)
+    time = _time(free, hints.time_column, [*TIME_NAMES, *settings.mapping.timestamp])
+    entity = entity or free.take(free.called(ENTITY_NAMES)[:1])
 
-    def take(wanted: Iterable[str], among: Iterable[int] | None = None) -> list[int]:
-        options = [column for column in (free if among is None else among) if column in free]
-        found = [column for name in wanted for column in options if free[column] == folded(name)][:1]
-        return claim(found)
-
-    def claim(columns: list[int]) -> list[int]:
-        for column in columns:
-            del free[column]
-        return columns
-
-    def require(wanted: Iterable[str | None], origin: str) -> list[int]:
-        found = []
-        for name in filter(None, wanted):
-            if not (
-                column := [c for c, own in enumerate(names) if own == name or folded(own) == folded(name)]
-            ):
-                raise UserError(
-                    f"{origin} names the column {quoted(name)}, but there are only {listed(names)}."
-                )
-            found.append(column[0])
-            free.pop(column[0], None)
-        return found
-
-    filled = [[cell for cell in column if cell.strip() not in BLANKS] for column in cells]
-    texts = [c for c in free if 2 * sum(map(is_number, filled[c][:200])) < len(filled[c][:200])]
-    dated = [c for c in free if 2 * sum(map(looks_like_time, filled[c][:20])) > len(filled[c][:20])]
-    label = require([hints.label_column], "--label-column")
-    causes = take(["causes"]) if label else []
-    entity = require([hints.entity_column], "--entity-column") or require(
-        settings.entity_tags, "input.entity_tags"
-    )
-    model = require(settings.model_by, "input.model_by")
-    time = require([hints.time_column], "--time-column")
-    time = (
-        time or take([*TIME_NAMES, *settings.mapping.timestamp]) or claim([c for c in dated if c in free][:1])
-    )
-    if not time:
-        raise UserError(f"None of the columns {listed(names)} holds a time. Name it with --time-column.")
-    if any(re.fullmatch(r"\s*\d\d?:\d\d.*", cell) for cell in filled[time[0]][:20]):
-        time = claim([c for c in dated if c in free][:1]) + time
-    entity = entity or take(ENTITY_NAMES)
-
-    ignored = claim(
-        [c for c in free if free[c] in _LABEL_NAMES + _SERIAL_NAMES or (c in dated and c in texts)]
-    )
-    values = [c for c in free if c not in texts]
-    name = take(_NAME_NAMES, texts) if [free[c] for c in values].count("value") == 1 else []
-    metrics = take(["value"]) if name else claim(values)
+    ignored = free.take(free.called(_LABEL_NAMES + _SERIAL_NAMES))
+    numbers = [c for c in free.holding(is_number, or_nothing=True) if not _IDENTIFIER.search(names[c])]
+    naming = [c for c in free.called(_NAME_NAMES) if c not in numbers]
+    name = free.take(naming[:1] if free.called(["value"]) else [])
+    metrics = free.take(free.called(["value"])[:1] if name else numbers)
     if not metrics:
         raise UserError(f"None of the columns {listed(names)} holds a metric's numbers.")
 
-    patterns = settings.ignore_tags
-    others = [c for c in free if not any(fnmatchcase(names[c], pattern) for pattern in patterns)]
+    ignored += free.take(free.holding(looks_like_time))
+    others = [c for c in free.columns if not any(fnmatchcase(names[c], p) for p in settings.ignore_tags)]
     telling = _telling(cells, time + entity + name, others)
-    entity = entity or claim(telling[:1])
-    tags = claim([c for c in (others if name else telling) if c in free])
-    return Columns(time, entity, model, name, tags, metrics, label, causes, sorted(ignored + list(free)))
+    entity = entity or free.take(telling[:1])
+    tags = free.take([c for c in (others if name else telling) if c not in entity])
+    return Columns(time, entity, model, name, tags, metrics, label, causes, sorted(ignored + free.columns))
+
+
+class _Unassigned:
+    def __init__(self, names: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+        self.names, self.columns = names, list(range(len(names)))
+        self._folded = list(map(folded, names))
+        self._filled = [[cell for cell in column if cell.strip() not in BLANKS][:50] for column in cells]
+
+    def called(self, wanted: Iterable[str]) -> list[int]:
+        return [
+            c for name in dict.fromkeys(map(folded, wanted)) for c in self.columns if self._folded[c] == name
+        ]
+
+    def holding(self, test: Callable[[str], object], or_nothing: bool = False) -> list[int]:
+        """The columns in which at least half of the cells that are filled pass the test."""
+        samples = ((c, self._filled[c]) for c in self.columns if self._filled[c] or or_nothing)
+        return [c for c, cells in samples if 2 * sum(bool(test(cell)) for cell in cells) >= len(cells)]
+
+    def take(self, columns: list[int]) -> list[int]:
+        self.columns = sorted(set(self.columns).difference(columns))
+        return columns
+
+    def require(self, origin: str, *wanted: str | None) -> list[int]:
+        """Columns that the user has named. One may play two parts."""
+        found = []
+        for name in filter(None, wanted):
+            if folded(name) not in self._folded:
+                raise UserError(f"{origin} names {quoted(name)}, but the columns are {listed(self.names)}.")
+            found.append(self.names.index(name) if name in self.names else self._folded.index(folded(name)))
+        return self.take(found)
+
+
+def _time(free: _Unassigned, given: str | None, usual: Sequence[str]) -> list[int]:
+    """The column of times, or a column of dates and one of times of day."""
+    dated, named = free.holding(looks_like_time), free.called(usual)
+    dates, clocks = set(dated).difference(free.holding(_CLOCK.search)), free.holding(_CLOCK.match)
+    texts = set(free.columns).difference(free.holding(is_number))
+    likeliest = [c for c in named if c in dated] + [c for c in named if c not in clocks] + dated
+    time = free.require("--time-column", given) or free.take(likeliest[:1])
+    if not time:
+        raise UserError(f"None of the columns {listed(free.names)} holds a time. Name it with --time-column.")
+    return time + free.take(clocks[:1] if time[0] in dates & texts else [])
 
 
 def _telling(cells: Sequence[Sequence[str]], key: list[int], others: list[int]) -> list[int]:

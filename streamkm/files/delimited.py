@@ -64,7 +64,7 @@ class Delimited:
         line = self.line
         for text in self._texts(BLOCK_BYTES):
             yield self._block(text, line, numeric, decimal, rejected)
-            line += int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(_line_end(text))))
+            line += _count(text, _line_end(text))
 
     def _texts(self, size: int) -> Iterator[bytes]:
         stream = self.source.stream()
@@ -78,7 +78,7 @@ class Delimited:
             _decode(text, line)
         if re.search(rb'(?m)[,;|] +"', text[:4096]):
             text = re.sub(re.escape(self.delimiter).encode() + b' +"', self.delimiter.encode() + b'"', text)
-        if b'"' in text and text.count(b'"') % 2:
+        if _count(text, b'"') % 2:
             before, _, after = text.rpartition(b'"')
             if before[-1:] in (b"", b"\n", self.delimiter.encode()) and b"\n" in after.strip():
                 line += before.count(b"\n")
@@ -141,7 +141,7 @@ def _whole_rows(stream: BinaryIO, size: int) -> Iterator[bytes]:
     while more := stream.read(size):
         text = rest + more
         cut = text.rfind(end := _line_end(text)) + 1
-        if b'"' in text and text.count(b'"', 0, cut) % 2:
+        if _count(text, b'"', cut) % 2:
             ends, quotes = (np.flatnonzero(np.frombuffer(text, np.uint8) == ord(sign)) for sign in (end, '"'))
             outside = ends[quotes.searchsorted(ends) % 2 == 0]
             cut = int(outside[-1]) + 1 if len(outside) else cut
@@ -152,6 +152,11 @@ def _whole_rows(stream: BinaryIO, size: int) -> Iterator[bytes]:
         rest = text[cut:]
     if rest:
         yield rest
+
+
+def _count(text: bytes, sign: bytes, length: int = -1) -> int:
+    """As `bytes.count`, at several times its speed."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8, length) == ord(sign)))
 
 
 def _line_end(text: bytes) -> bytes:

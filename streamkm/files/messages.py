@@ -32,7 +32,7 @@ def is_document(head: bytes) -> bool:
 
 
 def lines(stream: BinaryIO, limit: int) -> Iterator[Messages]:
-    """A message a line, blank lines left out. Of a line past `limit`, only enough is kept to refuse it."""
+    """A message a line, blank lines left out. Of a line past `limit`, enough is kept to refuse it."""
     first = 1
     text = stream.read(BLOCK_BYTES).removeprefix(_BOM)
     ending = b"\r" if b"\r" in text[:-1] and b"\n" not in text else b"\n"
@@ -58,7 +58,7 @@ def documents(stream: BinaryIO, limit: int) -> Iterator[Messages]:
 
 
 def frames(stream: BinaryIO, limit: int) -> Iterator[Messages]:
-    """Binary messages, each after its length; or one OTLP message, which starts with its first field's tag."""
+    """Binary messages, each after its length; or one OTLP message, known by its first byte."""
     return _batches(_frames(stream, limit))
 
 

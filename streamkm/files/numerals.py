@@ -17,7 +17,8 @@ BLANKS = ["", "-", "NA", "N/A", "n/a", "#N/A", "null", "NULL", "None", "NaN", "n
 
 _NUMERAL = re.compile(
     r"(?P<before>[-+(]?)(?P<currency>[$€£¥]?) ?(?P<sign>-?)"
-    r"(?P<digits>[1-9]\d{0,2}(?P<group>[,. '])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d+)?|\d+[.,]?\d*|[.,]\d+)"
+    r"(?P<digits>[1-9]\d{0,2}(?P<group>[,. '])\d{3}(?:(?P=group)\d{3})*(?:(?!(?P=group))[.,]\d+)?"
+    r"|\d+[.,]?\d*|[.,]\d+)"
     r"(?P<exponent>[eE][-+]?\d+)? ?(?P<unit>(?:[%°]|[^\W\d_])(?:[/ ]?[^\W\d_]){0,15})?(?P<after>[-)]?)"
 )
 _DOUBTFUL = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")

@@ -39,7 +39,7 @@ def checked(batches: Iterable[Samples]) -> Iterator[Samples]:
 
 
 def sorted_by_time(batches: Iterable[Samples], run_values: int = RUN_VALUES) -> Iterator[Samples]:
-    """Sort stably: write sorted runs to a temporary file in blocks, then merge the blocks by their first times."""
+    """Sort stably: write sorted runs to disk in blocks, then merge the blocks by their first times."""
     with tempfile.TemporaryFile() as disk:
         blocks: list[_Block] = []
         for number, run in enumerate(_runs(batches, run_values)):

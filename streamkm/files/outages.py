@@ -29,16 +29,15 @@ def read_outages(path: Path, hints: Hints) -> list[Outage]:
     reader = csv.DictReader(
         lines[number + 1 :], names, restval="", delimiter=delimiter, skipinitialspace=True
     )
-    rows = {number + 1 + reader.line_num: row for row in reader if any(row[name].strip() for name in names)}
-    dates = Dates(hints.zone, hints.date_order).fitted(
-        [row[end] for row in rows.values() for end in ("start", "end")]
-    )
+    rows = [(number + 1 + reader.line_num, row) for row in reader if any(row[n].strip() for n in names)]
+    ends = [row[end] for _, row in rows for end in ("start", "end")]
+    dates = Dates(hints.zone, hints.date_order).fitted(ends)
     entity = next(
         (name for name in (folded(hints.entity_column or "entity"), *ENTITY_NAMES) if name in names), ""
     )
 
     outages = []
-    for line, row in rows.items():
+    for line, row in rows:
         try:
             start, end = dates.time(row["start"]), dates.time(row["end"])
             if not start <= end:

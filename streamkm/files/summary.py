@@ -1,5 +1,6 @@
 """What a replay tells the person who ran it."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
@@ -23,7 +24,8 @@ class Summary:
         self.opened = Counter[str]()  # incidents, by kind
         self.dropped = Counter[str]()
         self._first, self._last = np.inf, -np.inf
-        self._entities = 0
+        self._entities: set[str] = set()
+        self._roster: list[str] = []
         self._shown: dict[str, tuple[Alert, datetime | None]] = {}
         self._notices: list[str] = []
 
@@ -39,7 +41,9 @@ class Summary:
             gaps = np.diff(reached)
             self.seconds += float(gaps.sum(where=gaps <= DAY))
             self._first, self._last = min(self._first, time.min()), reached[-1]
-            self._entities = max(self._entities, int(outcome.vectors.entity.codes.max()) + 1)
+        if (names := outcome.vectors.entity.values) != self._roster:
+            self._roster = list(names)
+            self._entities.update(filter(None, names))
         for alert in outcome.alerts:
             if alert.state == "opened":
                 self.opened[alert.kind] += 1
@@ -63,7 +67,7 @@ class Summary:
     def lines(self, findings: Findings) -> Iterator[str]:
         period = f", {_moment(self._first)} to {_moment(self._last)} UTC" if self.vectors else ""
         yield _line(
-            "Vectors", f"{self.vectors:,} from {_count(self._entities, 'entity', 'entities')}{period}"
+            "Vectors", f"{self.vectors:,} from {_count(len(self._entities), 'entity', 'entities')}{period}"
         )
         if self.scored:
             share = self.anomalous / self.scored
@@ -82,7 +86,15 @@ class Summary:
             yield _line(
                 "Left out", ", ".join(f"{count:,} {why}" for why, count in self.dropped.most_common())
             )
-        yield from (_line("Note", note) for note in findings.notes + self._notices)
+        yield from (_line("Note", note) for note in [*findings.notes, *self._lookalikes(), *self._notices])
+
+    def _lookalikes(self) -> Iterator[str]:
+        seen: dict[str, str] = {}
+        for name in sorted(self._entities):
+            other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
+            if other != name:
+                yield f"{other!r} and {name!r} were taken for two entities. If they are one, spell them alike."
+                return
 
 
 def figure_lines(figures: Mapping[str, float]) -> Iterator[str]:

@@ -174,7 +174,7 @@ def test_a_label_column_is_never_a_metric():
     np.testing.assert_array_equal(findings.marks[0].truth, [np.nan, 0, 1])
     with pytest.raises(UserError, match=r"line 4: 'maybe'.*not a label"):
         read(text.replace("TRUE", "maybe"), label_column="label")
-    with pytest.raises(UserError, match=r"'outage'.*only 'time', 'x', 'Label'"):
+    with pytest.raises(UserError, match=r"'outage'.*columns are 'time', 'x', 'Label'"):
         read(text, label_column="outage")
 
 
@@ -191,6 +191,11 @@ def test_a_prometheus_selector_names_entity_and_series():
 def test_an_unknown_column_that_tells_rows_apart_is_the_entity():
     rows, _ = read(f"time,note,turbine,x\n{T0},ok,t1,1\n{T0},ok,t2,2\n")
     assert [row[1] for row in rows] == ["t1", "t2"]
+
+
+def test_numeric_ids_are_no_metrics():
+    assert read(f"id,time,cell_id,x\n7,{T0},01,1\n8,{T0 + 1},01,2\n")[0][0] == (T0, "default", {"x": 1})
+    assert [row[1] for row in read(f"time,cell_id,x\n{T0},01,1\n{T0},02,2\n")[0]] == ["01", "02"]
 
 
 def test_configured_tags_name_the_entity():
