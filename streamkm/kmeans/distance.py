@@ -58,11 +58,11 @@ def gather(points: Reals, rows: Ints, panels: Reals) -> None:
     """Fill panels with these rows; the last row fills unused lanes."""
     lanes = BYTES // points.itemsize
     for panel in range(len(panels)):
-        for first in range(0, points.shape[1], 64):  # a block of the panel stays in the nearest cache
-            for lane in range(lanes):
-                row = rows[min(panel * lanes + lane, len(rows) - 1)]
-                for column in range(np.uint64(first), np.uint64(min(first + 64, points.shape[1]))):
-                    panels[panel, column, lane] = points[row, column]
+        for first in range(0, lanes, 8):  # eight rows at a time, so that writes are adjacent too
+            for column in range(points.shape[1]):
+                for offset in range(8):
+                    row = np.uint64(rows[np.uint64(min(panel * lanes + first + offset, len(rows) - 1))])
+                    panels[panel, column, first + offset] = points[row, column]
 
 
 @inline_kernel
