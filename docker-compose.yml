@@ -44,7 +44,8 @@ services:
 
   fleet:
     <<: *streamkm
-    command: [simulate, --bootstrap-servers, "kafka:19092", --topic, metrics, --step, 10s, --history, 6h, --live]
+    # The history warms the models at once. With this many servers, a fault starts every 100 s.
+    command: simulate --bootstrap-servers kafka:19092 --topic metrics --entities 60 --step 10s --history 3h --live
 
   streamkm:
     <<: *streamkm

@@ -19,12 +19,10 @@ ENV NUMBA_CPU_NAME=$CPU NUMBA_CPU_FEATURES=""
 
 FROM base-$TARGETARCH AS build
 WORKDIR /src
-COPY requirements.lock ./
-RUN python -m venv /opt/streamkm && pip install --no-cache-dir -r requirements.lock
-COPY pyproject.toml README.md ./
+COPY pyproject.toml requirements.lock README.md deploy/entrypoint.sh ./
 COPY streamkm streamkm
-COPY deploy/entrypoint.sh ./
-RUN pip install --no-cache-dir --no-deps . && install entrypoint.sh /opt/streamkm/bin/entrypoint
+RUN python -m venv /opt/streamkm && install entrypoint.sh /opt/streamkm/bin/entrypoint
+RUN /opt/streamkm/bin/pip install --no-cache-dir --constraint requirements.lock ".[msk]"
 RUN NUMBA_CACHE_DIR=/opt/streamkm/kernels streamkm compile && chmod -R a+rX /opt/streamkm
 
 FROM base-$TARGETARCH

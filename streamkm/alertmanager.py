@@ -55,7 +55,7 @@ class Alertmanager:
         self._posted: dict[tuple[str, str], _Firing] = {}
         self._version = 0  # counts the changes to those that are posted
         self._closing = threading.Event()
-        replicas = [_Replica(str(url.get_secret_value()), settings) for url in settings.urls]
+        replicas = [Replica(str(url.get_secret_value()), settings) for url in settings.urls]
         self._threads = [
             threading.Thread(target=self._serve, args=(replica,), name="alertmanager", daemon=True)
             for replica in replicas
@@ -127,7 +127,7 @@ class Alertmanager:
         self._version += 1
         firing.version = self._version
 
-    def _serve(self, replica: "_Replica") -> None:
+    def _serve(self, replica: "Replica") -> None:
         """Post what has changed as it changes, and everything at each interval and after a failure."""
         sent, resend, closing = 0, 0.0, False
         while not closing:
@@ -176,7 +176,7 @@ class Alertmanager:
         }
 
 
-class _Replica:
+class Replica:
     """One Alertmanager. Redirects are not followed: they could drop the body, or pass on a secret."""
 
     def __init__(self, url: str, settings: AlertmanagerSettings) -> None:

@@ -4,15 +4,13 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, FilePath, HttpUrl, Secret, StringConstraints, field_validator
 
-from streamkm.settings import Address, Duration, Listen, Section, Texts
+from streamkm.settings import Address, Duration, Listen, Section, Texts, texts
 
 _OWN_LABELS = {"alertname", "entity", "incident", "severity"}
 
 _LabelName = Annotated[str, StringConstraints(pattern=r"^[a-zA-Z][a-zA-Z0-9_]*$")]
-_Urls = Annotated[
-    tuple[Secret[HttpUrl], ...],
-    BeforeValidator(lambda urls: urls.split(",") if isinstance(urls, str) else urls),
-]
+_Urls = Annotated[tuple[Secret[HttpUrl], ...], BeforeValidator(texts)]
+_Severities = Annotated[tuple[Literal["info", "warning", "critical"], ...], BeforeValidator(texts)]
 
 
 class TelemetrySettings(Section):
@@ -43,7 +41,7 @@ class AlertmanagerSettings(Section):
         description="Every Alertmanager replica, such as `http://alertmanager-0:9093`. "
         "`user:password@` in a URL is sent as basic authentication.",
     )
-    severities: tuple[Literal["info", "warning", "critical"], ...] = Field(
+    severities: _Severities = Field(
         default=("warning",),
         min_length=1,
         description="An incident gets an alert for each of these that it reaches, as its `severity` label. "

@@ -43,8 +43,11 @@ class Spotlight:
 
         yield Metric.ENTITY_SCORE.each({name: reading.score[row] for name, reading, row in rows})
         yield Metric.ENTITY_THRESHOLD.each({name: reading.threshold[row] for name, reading, row in rows})
-        labels = {(a.entity, a.incident, a.kind, a.severity): 1 for a in incidents if a.entity in shown}
-        yield Metric.ENTITY_INCIDENT.by(labels.items())
+        yield Metric.ENTITY_INCIDENT.by(
+            ((alert.entity, alert.incident, alert.kind, alert.severity), 1)
+            for alert in incidents
+            if alert.entity in shown or alert.whole_stream
+        )
         yield Metric.ENTITY_WARMUP_RATIO.each({name: health.warm[model] for name, health, model in models})
         yield Metric.ENTITY_INERTIA.each({name: health.inertia[model] for name, health, model in warm})
         yield Metric.ENTITY_DRIFT.by(

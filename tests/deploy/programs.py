@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import urllib.parse
 import urllib.request
@@ -65,7 +66,8 @@ class AlertmanagerServer:
     """Has an address from the start, and answers there while `running`."""
 
     def __init__(self, folder):
-        self.address = f"127.0.0.1:{free_port()}"
+        self._port = free_port()
+        self.address = f"127.0.0.1:{self._port}"
         self.url = f"http://{self.address}"
         self._folder = folder
 
@@ -78,7 +80,11 @@ class AlertmanagerServer:
             "--cluster.listen-address=",
             *flags,
         ]
-        return serving(command, self._folder / "alertmanager.log", lambda: answers(f"{self.url}/-/ready"))
+        return serving(command, self._folder / "alertmanager.log", self._listens)
+
+    def _listens(self):
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", self._port)) == 0
 
     def firing(self):
         return json.loads(get(f"{self.url}/api/v2/alerts"))

@@ -2,6 +2,7 @@
 rule_files: [../../deploy/helm/streamkm/files/rules.yaml]
 tests:
   - name: down only once every replica is, or none is left to scrape
+    interval: 1m
     input_series:
       - {series: 'up{job="streamkm", instance="a"}', values: 0x30 stale}
       - {series: 'up{job="streamkm", instance="b"}', values: 1x10 0x19 stale}
@@ -18,6 +19,7 @@ tests:
       - {<<: *down, eval_time: 45m}
 
   - name: stuck, but not for one slow step
+    interval: 1m
     input_series:
       - {series: 'streamkm_stall_seconds{job="streamkm", instance="a"}', values: 1 70 1 1 61 120 180}
     alert_rule_test:
@@ -31,6 +33,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmstuck
 
   - name: not ready, but not for a restore of ten minutes
+    interval: 1m
     input_series:
       - {series: 'streamkm_ready{job="streamkm", instance="a"}', values: 0x20}
       - {series: 'streamkm_ready{job="streamkm", instance="b"}', values: 0x10 1x10}
@@ -45,6 +48,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmnotready
 
   - name: restarting, but not once
+    interval: 1m
     input_series:
       - {series: 'process_start_time_seconds{job="streamkm", instance="a"}', values: 1x4 2x4 3x4 4x5}
       - {series: 'process_start_time_seconds{job="streamkm", instance="b"}', values: 1x10 2x10}
@@ -58,6 +62,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmrestarting
 
   - name: rebalancing, but not for a rollout
+    interval: 1m
     input_series:
       - {series: 'streamkm_rebalances_total{job="streamkm", instance="a"}', values: 0+4x5 20x40 20+2x40}
     alert_rule_test:
@@ -72,6 +77,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmrebalancing
 
   - name: lag counts in time, so a fast replica may be more messages behind
+    interval: 1m
     input_series:
       - {series: 'streamkm_consumer_lag_messages{job="streamkm", instance="a", topic="m", partition="0"}', values: 3000x30}
       - {series: 'streamkm_consumer_lag_messages{job="streamkm", instance="a", topic="m", partition="1"}', values: 2000x30}
@@ -91,6 +97,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmlagging
 
   - name: rejecting, but not the odd message
+    interval: 1m
     input_series:
       - {series: 'streamkm_messages_total{job="streamkm", instance="a"}', values: 0+1000x60}
       - {series: 'streamkm_rejects_total{job="streamkm", instance="a", reason="syntax"}', values: 0+5x29 150+250x30}
@@ -105,6 +112,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmrejecting
 
   - name: an old checkpoint
+    interval: 1m
     input_series:
       - {series: 'streamkm_checkpoint_timestamp_seconds{job="streamkm", instance="a"}', values: 0x30}
       - {series: 'streamkm_checkpoint_timestamp_seconds{job="streamkm", instance="b"}', values: 0x9 600x9 1200x10}
@@ -118,6 +126,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmcheckpointold
 
   - name: the cap, even while evictions keep making a little room
+    interval: 1m
     input_series:
       - series: 'streamkm_entity_cap_ratio{job="streamkm", instance="a"}'
         values: 0.95x19 1 0.9 0.95 1 0.9 0.95 1 0.9 0.95 1 0.9 0.95 1
@@ -132,6 +141,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmentitycapreached
 
   - name: drift is weighted by models, so a small replica does not speak for the fleet
+    interval: 1m
     input_series:
       - {series: 'streamkm_drift{job="streamkm", instance="a", kind="shift"}', values: 0.99x200}
       - {series: 'streamkm_models{job="streamkm", instance="a", state="warm"}', values: 1x200}
@@ -148,6 +158,7 @@ tests:
               runbook_url: docs/runbook.md#streamkmdrifting
 
   - name: lost ground shows for half an hour, even if it came before the first scrape
+    interval: 1m
     input_series:
       - {series: 'streamkm_faults_total{job="streamkm", instance="a", kind="gap"}', values: 1x49 2x10}
       - {series: 'streamkm_faults_total{job="streamkm", instance="a", kind="state_lost"}', values: 0x60}
@@ -165,6 +176,7 @@ tests:
       - {<<: *lost, eval_time: 55m}
 
   - name: a fault that goes on, but not a single one
+    interval: 1m
     input_series:
       - {series: 'streamkm_faults_total{job="streamkm", instance="a", kind="alertmanager"}', values: 0+12x20}
       - {series: 'streamkm_faults_total{job="streamkm", instance="a", kind="fenced"}', values: 0x2 1x18}

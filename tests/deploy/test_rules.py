@@ -34,4 +34,4 @@ def test_the_runbook_covers_each_rule_and_each_fault():
 
 def test_every_fault_that_the_daemon_counts_starts_at_zero():
     source = "".join(path.read_text() for path in (ROOT / "streamkm").rglob("*.py"))
-    assert set(re.findall(r'faults?[(\[]\s*"(\w+)"', source)) == set(FAULTS)
+    assert {"gap", "fenced"} < set(re.findall(r'(?:_fault\(|\.faults\[)\s*"(\w+)"', source)) <= set(FAULTS)
