@@ -85,7 +85,7 @@ class Judge:
     def figures(self) -> dict[str, float]:
         """All figures that the labels allow."""
         ranked = [average_precision(each.truth, each.score) for each in self._judged if each.truth.any()]
-        means = {"auc_pr": ranked, "cause_precision": self._verdicts}
+        means: dict[str, Sequence[float]] = {"auc_pr": ranked, "cause_precision": self._verdicts}
         found = {name: float(np.mean(values)) for name, values in means.items() if values}
         return self.alarms(self._sensitivity) | found
 
@@ -152,7 +152,7 @@ def _runs(mask: Bools, gap: int) -> tuple[Ints, Ints]:
 
 def _any_between(mask: Bools, first: Ints, last: Ints) -> Bools:
     before = np.append(0, mask.cumsum())
-    return np.greater(before.take(last + 1, mode="clip"), before.take(first, mode="clip"))
+    return np.asarray(before.take(last + 1, mode="clip") > before.take(first, mode="clip"))
 
 
 def _grouped(ids: Ints, time: Floats) -> dict[int, Ints]:

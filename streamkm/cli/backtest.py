@@ -1,10 +1,10 @@
 """One pass of a recording through a pipeline, and all that watches it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from threading import Event
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 from tqdm import tqdm
@@ -33,9 +33,7 @@ class Plan(NamedTuple):
     labelled: bool = False
     outages: Sequence[Outage] | None = None
     swept: bool = False
-    scores: Path | None = None
-    alerts: Path | None = None
-    report: Path | None = None
+    outputs: Mapping[str, Path] = {}  # scores, alerts, report
 
 
 def run_backtest(plan: Plan) -> "Backtest":
@@ -54,14 +52,14 @@ class Backtest:
         self.findings, self.summary = Findings(), Summary()
         self.figures: dict[str, float] = {}
         self.sweep = None
-        if (plan.swept or plan.report) and not detector.threshold:
+        if (plan.swept or "report" in plan.outputs) and not detector.threshold:
             self.sweep = Sweep(detector.sensitivity, plan.settings.incidents, self._pipeline.mutes)
         self._judge = Judge(detector.sensitivity) if plan.labelled or plan.outages is not None else None
-        self._writer = Writer(plan.scores, plan.alerts)
+        self._writer = Writer(plan.outputs.get("scores"), plan.outputs.get("alerts"))
 
     def run(self, sort: bool) -> "Backtest":
         observers: list[runner.Observer] = [self]
-        if self.plan.report:
+        if page := self.plan.outputs.get("report"):
             from streamkm.web.report import Report
 
             observers.append(report := Report())
@@ -69,8 +67,8 @@ class Backtest:
             runner.run(runner.Local(self._pipeline, self._steps(sort, bar)), observers, Vitals(), Event())
         if self._judge:
             self.figures = self._judged(self._judge)
-        if self.plan.report:
-            report.write(self.plan.report, list(self._curve()), self.figures)
+        if page:
+            report.write(page, list(self._curve()), self.figures)
         return self
 
     def attach(self, shard: int, pipeline: Pipeline) -> None:
@@ -84,7 +82,7 @@ class Backtest:
             if part:
                 part.observe(outcome)
 
-    def _steps(self, sort: bool, bar: "tqdm[object]") -> Iterator[Step]:
+    def _steps(self, sort: bool, bar: "tqdm[NoReturn]") -> Iterator[Step]:
         name, read, done = self.plan.recording.name, 0, 0
 
         def batches() -> Iterator[Samples]:

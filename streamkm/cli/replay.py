@@ -47,7 +47,7 @@ def main(options: Namespace) -> None:
         plan = Plan(stack.enter_context(source), config.pipeline, since, until)
         if options.budget is not None:
             plan = _within_budget(plan, options.budget)
-        plan = plan._replace(labelled=bool(options.label_column), outages=outages, **drafts)
+        plan = plan._replace(labelled=bool(options.label_column), outages=outages, outputs=drafts)
         backtest = run_backtest(plan)
     for line in _lines(backtest, options):
         print(printable(line), file=sys.stderr if "-" in outputs.values() else sys.stdout)

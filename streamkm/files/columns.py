@@ -2,10 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from fnmatch import fnmatchcase
+from operator import ne
 from typing import NamedTuple
 
 from streamkm.errors import UserError
@@ -23,6 +24,11 @@ _LABEL_NAMES = "label", "labels", "anomaly", "isanomaly", "anomalous", "causes"
 _SERIAL_NAMES = "", "index", "unnamed0", "indexlevel0", "row"
 _IDENTIFIER = re.compile(r"(^|[\W_])id$", re.IGNORECASE)
 _CLOCK = re.compile(r"\s*\d\d?:\d\d")
+
+Cells = Mapping[int, Sequence[str]]
+
+Peers = Callable[[list[int], list[int]], Cells]
+"""Given the time columns and some others: their cells in all rows that have one of the file's first times."""
 
 
 class Hints(NamedTuple):
@@ -61,7 +67,7 @@ def folded(name: str) -> str:
 
 
 def assign(
-    names: Sequence[str], cells: Sequence[Sequence[str]], settings: InputSettings, hints: Hints
+    names: Sequence[str], cells: Cells, peers: Peers, settings: InputSettings, hints: Hints
 ) -> Columns:
     """Assign the columns, from their names and the text of their first cells."""
     free = _Unassigned(names, cells)
@@ -75,6 +81,10 @@ def assign(
 
     ignored = free.take(free.called(_LABEL_NAMES + _SERIAL_NAMES))
     numbers = [c for c in free.holding(is_number, or_nothing=True) if not _IDENTIFIER.search(names[c])]
+    if not entity and 2 * _distinct(cells, time) <= len(cells[0]):
+        numbered = [c for c in _cycling(cells, numbers) if _distinct(cells, [*time, c]) == len(cells[0])]
+        entity = free.take(numbered[:1])
+        numbers = [c for c in numbers if c not in entity]
     naming = [c for c in free.called(_NAME_NAMES) if c not in numbers]
     name = free.take(naming[:1] if free.called(["value"]) else [])
     metrics = free.take(free.called(["value"])[:1] if name else numbers)
@@ -83,17 +93,18 @@ def assign(
 
     ignored += free.take(free.holding(looks_like_time))
     others = [c for c in free.columns if not any(fnmatchcase(names[c], p) for p in settings.ignore_tags)]
-    telling = _telling(cells, time + entity + name, others)
-    entity = entity or free.take(telling[:1])
+    searched = others and not (name and entity)
+    telling = _telling(peers(time, entity + name + others), time + entity + name, others) if searched else []
+    entity = entity or free.take((telling or _cycling(cells, others))[:1])
     tags = free.take([c for c in (others if name else telling) if c not in entity])
     return Columns(time, entity, model, name, tags, metrics, label, causes, sorted(ignored + free.columns))
 
 
 class _Unassigned:
-    def __init__(self, names: Sequence[str], cells: Sequence[Sequence[str]]) -> None:
+    def __init__(self, names: Sequence[str], cells: Cells) -> None:
         self.names, self.columns = names, list(range(len(names)))
         self._folded = list(map(folded, names))
-        self._filled = [[cell for cell in column if cell.strip() not in BLANKS][:50] for column in cells]
+        self._filled = [[cell for cell in cells[c] if cell.strip() not in BLANKS][:50] for c in self.columns]
 
     def called(self, wanted: Iterable[str]) -> list[int]:
         return [
@@ -131,14 +142,23 @@ def _time(free: _Unassigned, given: str | None, usual: Sequence[str]) -> list[in
     return time + free.take(clocks[:1] if time[0] in dates & texts else [])
 
 
-def _telling(cells: Sequence[Sequence[str]], key: list[int], others: list[int]) -> list[int]:
+def _telling(cells: Cells, key: list[int], others: list[int]) -> list[int]:
     """Those of `others` that tell apart many rows with the same key."""
-
-    def distinct(columns: list[int]) -> int:
-        return len(set(zip(*(cells[column] for column in columns), strict=True)))
-
     found: list[int] = []
     for column in others:
-        if distinct([*key, *found, column]) > 1.2 * distinct(key + found):
+        if _distinct(cells, [*key, *found, column]) > 1.2 * _distinct(cells, key + found):
             found.append(column)
     return found
+
+
+def _cycling(cells: Cells, columns: list[int]) -> list[int]:
+    """Those whose few values take turns, as the names of entities do in a file that is in time order."""
+
+    def cycles(column: Sequence[str]) -> bool:
+        return len(column) >= 3 * len(set(column)) and sum(map(ne, column, column[1:])) > 0.7 * len(column)
+
+    return [column for column in columns if cycles(cells[column])]
+
+
+def _distinct(cells: Cells, columns: list[int]) -> int:
+    return len(set(zip(*(cells[column] for column in columns), strict=True)))

@@ -62,8 +62,8 @@ class Dates(NamedTuple):
         if not pa.types.is_string(cells.type) and not self.serial:
             return timestamps(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
         distinct = cells.cast(pa.string()).fill_null("").dictionary_encode()
-        times: Floats = np.array(list(map(self.time, distinct.dictionary.to_pylist())), float)
-        return times[distinct.indices.to_numpy()]
+        times = np.array(list(map(self.time, distinct.dictionary.to_pylist())), float)
+        return times.take(np.asarray(distinct.indices))
 
     def time(self, cell: str) -> float:
         """

@@ -106,7 +106,7 @@ def _frames(stream: BinaryIO, limit: int) -> Iterator[bytes]:
             return
         else:
             raise UserError(
-                f"At byte {stream.tell() - 4:,} a message claims {size:,} bytes, past input.limits.message_bytes. "
+                f"The message at byte {stream.tell() - 4:,} is longer than input.limits.message_bytes. "
                 "A binary message in a file must follow its length, in 4 bytes, big-endian."
             )
 

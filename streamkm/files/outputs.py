@@ -69,8 +69,8 @@ class Writer:
     """Writes the scores file and the alerts file, compressed if their names say so."""
 
     def __init__(self, scores: Path | None, alerts: Path | None) -> None:
-        self._scores = scores and pa.output_stream(scores)
-        self._alerts = alerts and pa.output_stream(alerts, buffer_size=1 << 16)
+        self._scores = pa.output_stream(scores) if scores else None
+        self._alerts = pa.output_stream(alerts) if alerts else None
         self._names: list[str] = []
         self._cells = pa.array([], pa.string())
         if self._scores:

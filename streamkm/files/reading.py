@@ -167,7 +167,7 @@ def _table(source: Source, settings: InputSettings, hints: Hints) -> Iterator[Ta
             sheet = Parquet(source)
         elif b"\0" not in head[:64] and not re.search(rb'\{\s*"[^"]+"\s*:', head[:256]):
             sheet = Delimited.find(source, hints.time_column)
-        yield sheet and Table(sheet, settings, hints)
+        yield Table(sheet, settings, hints) if sheet else None
 
 
 def _messages(source: Source, settings: InputSettings) -> tuple[str, Iterator[Messages]]:

@@ -93,7 +93,7 @@ class Summary:
         for name in sorted(self._entities):
             other = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().strip(" ."), name)
             if other != name:
-                yield f"{other!r} and {name!r} were taken for two entities. If they are one, spell them alike."
+                yield f"{other!r} and {name!r} count as two entities. If they are one, spell them alike."
                 return
 
 

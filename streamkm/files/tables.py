@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from streamkm.arrays import Bools, Floats, Ints
 from streamkm.errors import UserError
-from streamkm.files.columns import Hints, assign
+from streamkm.files.columns import Cells, Hints, assign
 from streamkm.files.dates import Dates, lacks_zone
 from streamkm.files.delimited import Delimited
-from streamkm.files.findings import Block, CellError, Findings, Marks
+from streamkm.files.findings import Block, CellError, Findings, Marks, Tally
 from streamkm.files.keys import Keys
 from streamkm.files.numerals import BLANKS, Numerals, decimal_mark, usual_unit
 from streamkm.files.parquet import Parquet
@@ -34,8 +34,9 @@ class Table:
         self.progress = sheet.source.progress
         self.names = _distinct(sheet.names)
         sample = sheet.sample()
-        cells = [column.to_pylist() for column in sample[: max(SAMPLE_CELLS // len(self.names), 50)].columns]
-        self.columns = columns = assign(sheet.names, cells, settings, hints)
+        first = sample[: max(SAMPLE_CELLS // len(self.names), 50)]
+        cells = dict(enumerate(column.to_pylist() for column in first.columns))
+        self.columns = columns = assign(sheet.names, cells, self._peers, settings, hints)
         self._decimal = hints.decimal or decimal_mark([cells[c] for c in columns.metrics], sheet.delimiter)
         self._numerals = {c: Numerals(self._decimal, usual_unit(cells[c][:200])) for c in columns.metrics}
         times = sample[columns.time[0]].unique().to_pylist()
@@ -45,6 +46,8 @@ class Table:
         self.notes = []
         if self._dates.serial or any(map(lacks_zone, times[:5])):
             self.notes.append(f"Times name no zone, and were read as {hints.zone}. --timezone changes that.")
+        if columns.entity and (owner := self.names[columns.entity[0]]).lower() != "entity":
+            self.notes.append(f"Entities are named by the column {quoted(owner)}.")
         if ignored := [self.names[c] for c in columns.ignored if sheet.names[c]]:
             self.notes.append(f"Columns not used as metrics: {listed(ignored)}.")
 
@@ -59,6 +62,16 @@ class Table:
         for block in self._sheet.blocks(numeric, self._decimal or ".", findings.rejected):
             if len(block.rows):
                 yield self._samples(block, findings)
+
+    def _peers(self, time: list[int], others: list[int]) -> Cells:
+        found, first = [], None
+        for rows, _ in self._sheet.blocks(dict.fromkeys(time + others, False), ".", Tally()):
+            times = rows[str(time[-1])]
+            first = first or times[:2000].unique()[:20]
+            found.append(rows.filter(pc.is_in(times, first)))
+            if sum(map(len, found)) > SAMPLE_CELLS:
+                break
+        return {c: [str(cell) for rows in found for cell in rows[str(c)].to_pylist()] for c in time + others}
 
     def _samples(self, block: Block, findings: Findings) -> Samples:
         count, width = len(block.rows), len(self._numerals)

@@ -193,6 +193,27 @@ def test_an_unknown_column_that_tells_rows_apart_is_the_entity():
     assert [row[1] for row in rows] == ["t1", "t2"]
 
 
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(T0 + i, name) for name in ("t1", "t2") for i in range(8000)],
+        [(T0 + 10 * i + offset, name) for i in range(9) for offset, name in enumerate(["t1", "t2"])],
+        [(T0 + i, name) for i in range(9) for name in ("1", "2")],
+    ],
+    ids=["sorted by entity", "own clocks", "numbered"],
+)
+def test_an_entity_column_is_found_by_how_it_behaves(rows):
+    lines = (f"{time},ok,{name},{i / 7}\n" for i, (time, name) in enumerate(rows))
+    assert [row[:2] for row in read("time,note,turbine,x\n" + "".join(lines))[0]] == rows
+
+
+def test_a_status_column_is_no_entity():
+    rows, _ = read(
+        "time,status,x\n" + "".join(f"{T0 + i},{'up' if i % 9 else 'down'},1\n" for i in range(50))
+    )
+    assert {row[1] for row in rows} == {"default"}
+
+
 def test_numeric_ids_are_no_metrics():
     assert read(f"id,time,cell_id,x\n7,{T0},01,1\n8,{T0 + 1},01,2\n")[0][0] == (T0, "default", {"x": 1})
     assert [row[1] for row in read(f"time,cell_id,x\n{T0},01,1\n{T0},02,2\n")[0]] == ["01", "02"]
