@@ -44,7 +44,7 @@ def main(options: Namespace) -> None:
             source = recording(stack.enter_context(opened(options.file)), config.input, hints)
         else:
             source = _topics(config, hints, since, until)
-        plan = Plan(stack.enter_context(source), config.pipeline, since, until)
+        plan = Plan(stack.enter_context(source), config, since, until)
         if options.budget is not None:
             plan = _within_budget(plan, options.budget)
         plan = plan._replace(labelled=bool(options.label_column), outages=outages, outputs=drafts)
