@@ -7,6 +7,7 @@ reads 4 KB at a time and copies each byte of an answer some eight times.
 import io
 import logging
 import ssl
+from collections import Counter
 from typing import Any
 
 from kafka import errors
@@ -19,6 +20,7 @@ from streamkm.errors import UnavailableError, UserError
 log = logging.getLogger(__name__)
 
 _TRIES = 3  # for each bootstrap server
+_TURN_MS = 3000  # so that a silent bootstrap server leaves time for the others
 _SMALL = 1 << 16  # bytes; the parsers of some small answers insist on a real file
 _TLS_ALERT = b"\x15\x03"
 _NO_SASL = "the broker hung up on the first request, as it does where it needs SASL: set kafka.sasl_mechanism"
@@ -46,7 +48,8 @@ def client(**options: Any) -> Any:
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
     def __init__(self, net: Any, **options: Any) -> None:
         super().__init__(net, **options)
-        self._failures: list[str] = []
+        self._failures: list[str] = []  # of the bootstrap
+        self._tries: Counter[object] = Counter()
 
     def bootstrap(self, timeout_ms: float | None = None, refresh: bool = True) -> None:
         try:
@@ -63,15 +66,18 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         for sign, advice in _REFUSALS.items():
             if sign in self._failures[-1]:
                 raise UserError(f"{self._subject}: {advice} ({self._failures[-1]})")
-        if len(self._failures) >= _TRIES * len(self.config["bootstrap_servers"]):
+        if all(self._tries[server.node_id] >= _TRIES for server in self.cluster.bootstrap_brokers()):
             if set(self._failures) == {_NO_SASL}:
                 raise UserError(f"{self._subject}: {_NO_SASL}")
             raise self._unavailable()
 
-    def get_connection(self, node_id: object, *arguments: Any, **options: Any) -> Any:
+    def get_connection(self, node_id: object, timeout_ms: float | None = None, **options: Any) -> Any:
         known = node_id in self._conns
-        connection = super().get_connection(node_id, *arguments, **options)
+        if timeout_ms and len(self.config["bootstrap_servers"]) > 1:
+            timeout_ms = min(timeout_ms, _TURN_MS)
+        connection = super().get_connection(node_id, timeout_ms, **options)
         if not known:
+            self._tries[node_id] += 1
             connection.close_future.add_errback(self._lost, connection)
         return connection
 
@@ -113,10 +119,14 @@ class _Receiver:
         """Stands in for the transport's `_sock_recv`, and leaves it no bytes to pass on."""
         connection = self._transport.get_protocol()
         connection.parser.receive_bytes = lambda frame: self._parse(connection.parser, frame)
+        socket = self._transport._sock
         try:
             while not self._transport.is_closing():
-                if frame := self._fill(connection.config["receive_message_max_bytes"]):
+                if frame := self._fill(socket, connection.config["receive_message_max_bytes"]):
                     connection.data_received(frame)
+                    # Let the client act on the answer: it may give the reason for a hang-up that follows.
+                    if not (isinstance(socket, ssl.SSLSocket) and socket.pending()):
+                        return b"", None
         except (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError):
             return b"", None
         except OSError as error:
@@ -125,7 +135,7 @@ class _Receiver:
             return b"", error
         return b"", errors.KafkaConnectionError("closed")
 
-    def _fill(self, limit: int) -> memoryview | None:
+    def _fill(self, socket: Any, limit: int) -> memoryview | None:
         """Read from the socket once. Return the frame, without its length, if that completes it."""
         size = 4 if self._filled < 4 else 4 + int.from_bytes(self._buffer[:4])
         if size > limit:
@@ -134,7 +144,7 @@ class _Receiver:
         if size > len(self._buffer):
             length, self._buffer = self._buffer[:4], memoryview(bytearray(size + size // 4))
             self._buffer[:4] = length
-        count = self._transport._sock.recv_into(self._buffer[self._filled : size])
+        count = socket.recv_into(self._buffer[self._filled : size])
         if not count:
             raise errors.KafkaConnectionError("the broker hung up")
         self._filled += count
