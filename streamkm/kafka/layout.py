@@ -49,7 +49,8 @@ class Layout:
                 log.error("the topics need attention", extra={"reason": str(error)})
             closing.wait(1 if self.unready else REFRESH_SECONDS)
 
-    def _survey(self, vitals: Vitals) -> None:
+    def plan(self) -> list[list[str]]:
+        """Each shard's sources, as the cluster stands now."""
         partitions = topics.partitions(self.kafka, self.names.inputs)
         sizes = Counter(partition.topic for partition in partitions)
         if self.keyed and len(set(sizes.values())) > 1:
@@ -60,9 +61,16 @@ class Layout:
         shards: list[list[str]] = [[] for _ in range(max(sizes.values()) if self.keyed else 1)]
         for partition in partitions:
             shards[partition.partition % len(shards)].append(clients.source(partition))
+        return shards
+
+    def _survey(self, vitals: Vitals) -> None:
+        shards = self.plan()
+        if not self.shards:
+            topics.authorize(self.kafka, self.names, len(shards))
         topics.ensure(self.kafka, self.names, len(shards), self.output.replication)
         if self.shards and (added := sorted({*chain(*shards)} - {*chain(*self.shards)})):
             vitals.faults["partitions_added"] += len(added)
             moves = ", and entities that move to them will warm up again" if self.keyed else ""
             log.warning(f"partitions were added to the input{moves}", extra={"sources": added})
+        # Should the input be made anew with fewer partitions, the other shards stay, with nothing to read.
         self.shards, self.unready = shards + self.shards[len(shards) :], ""
