@@ -111,15 +111,13 @@ def ranges(
     return dict(zip(map(clients.source, partitions), map(range, starts, stops), strict=True))
 
 
-def sample(settings: KafkaSettings, names: Sequence[str], count: int) -> list[Feed]:
-    """About the newest `count` messages, shared among the partitions that hold any."""
+def sample(settings: KafkaSettings, names: Sequence[str], count: int) -> dict[str, Messages]:
+    """About the newest `count` messages by source, shared among the partitions that hold any."""
     whole = ranges(settings, names)
     share = max(count // max(sum(map(bool, whole.values())), 1), 10)
     newest = {source: offsets[-share:] for source, offsets in whole.items()}
     with History(settings, newest) as history:
-        return [
-            Feed(source, history.take(source, part.stop), drained=True) for source, part in newest.items()
-        ]
+        return {source: history.take(source, part.stop) for source, part in newest.items()}
 
 
 def _part(messages: Messages, rows: slice) -> Messages:

@@ -101,7 +101,7 @@ def _scan(data: Bytes) -> Batches:
         if length < _CHECKED - _PREFIX or at > len(data):
             break
         count += 1
-    batches = np.zeros(count, _BATCH)
+    batches: Batches = np.zeros(count, _BATCH)
     at = 0
     for batch in batches:
         batch.first = _integer(data, at, 8)

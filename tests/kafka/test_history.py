@@ -59,7 +59,7 @@ def test_take_gives_exact_ranges_across_fetches(kafka, topic):
 
 def test_a_sample_holds_the_newest_messages(kafka, topic, filled):
     newest = list(range(18, 30))
-    assert [numbers(feed.data) for feed in history.sample(kafka, [topic], 24)] == [newest, newest, []]
+    assert [*map(numbers, history.sample(kafka, [topic], 24).values())] == [newest, newest, []]
 
 
 def test_offsets_that_aged_out_are_named(broker, kafka, topic, filled):

@@ -73,8 +73,8 @@ def test_messages_go_there_and_back_and_no_secret_is_logged(secured, topic, capl
     caplog.set_level(logging.DEBUG)
     kafka, payloads = settings(secured, listener, **given), [b"%d" % row * 30_000 for row in range(20)]
     produce.send(kafka, f"open-{topic}", [(b"key", payload) for payload in payloads])
-    (feed,) = history.sample(kafka, [f"open-{topic}"], 100)
-    assert [feed.data[row] for row in range(20)] == payloads
+    (messages,) = history.sample(kafka, [f"open-{topic}"], 100).values()
+    assert [messages[row] for row in range(20)] == payloads
     for secret in PASSWORD[2:], KEY_PASSWORD, (secured.folder / "token").read_text():
         assert secret not in caplog.text + repr(kafka)
 
