@@ -37,7 +37,7 @@ class Feeder:
     def __init__(self, layout: Layout, gate: Gate, vitals: Vitals) -> None:
         self._intake = Intake(layout.kafka, sum(map(len, layout.shards)))
         self._layout, self._gate, self._vitals = layout, gate, vitals
-        self._keying = Keying(vitals)
+        self._keying = Keying(layout, gate.decoder, vitals)
         self._reading: Mapping[int, Ledger] = {}
 
     def rewind(self) -> None:
@@ -59,7 +59,7 @@ class Feeder:
         if refused and self._gate.proof:
             self.rewind()
             return
-        if self._layout.keyed:
+        if self._layout.keyed and self._gate.proof:
             self._keying.check(batches.values(), {shard: one.pipeline for shard, one in ledgers.items()})
         for shard, ledger in ledgers.items():
             own = [batches[source] for source in ledger.sources if source in batches]

@@ -18,7 +18,8 @@ class Gate:
     def __init__(self, settings: InputSettings, decoder: Decoder) -> None:
         self.proof = ""  # once open, what a later start can open it with
         self.refusal = ""  # while messages have come and none decodes
-        self._decoder, self._format = decoder, settings.format
+        self.decoder = decoder  # once open, it is free for others
+        self._format = settings.format
         reading = settings.model_dump_json(include={"format", "entity_tags", "mapping"})
         self._digest = hashlib.sha256(reading.encode()).hexdigest()[:16]
 
@@ -30,7 +31,7 @@ class Gate:
         for messages in batches:
             if self.proof or not len(messages):
                 continue
-            decoded = self._decoder.decode(messages)
+            decoded = self.decoder.decode(messages)
             if len(decoded.samples):
                 self.present(self._digest)
             elif decoded.rejects:
