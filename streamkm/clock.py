@@ -72,6 +72,9 @@ class Clock:
     def latest(self) -> float:
         return float(self._stream["latest"][0])
 
+    def rows(self, slot: int) -> int:
+        return int(self._entities["rows"][slot])
+
     def greet(self, slots: Codes, times: Floats, capacity: int) -> None:
         """Note samples, which may not become vectors for a while."""
         self._entities = grown(self._entities, capacity, _UNHEARD)

@@ -37,6 +37,10 @@ class Messages:
     def __getitem__(self, message: int) -> bytes:
         return self.data[self.start[message] : self.end[message]].tobytes()
 
+    def part(self, rows: slice) -> Self:
+        columns = self.start, self.end, self.position, self.time, self.keyed
+        return type(self)(self.data, *(column[rows] for column in columns))
+
 
 class Reject(NamedTuple):
     """A message that could not be decoded."""

@@ -12,6 +12,8 @@ from streamkm.config import load
 from streamkm.pipeline import Pipeline
 from streamkm.records import Decoded, Feed, Outcome, Step, Vitals
 from streamkm.simulate.fleet import CALM, Fleet
+from streamkm.telemetry.observer import Telemetry
+from streamkm.web.status import Status
 
 _PAUSE = 0.1  # seconds between simulated minutes
 
@@ -21,6 +23,11 @@ def main(options: Namespace) -> None:
     fleet = Fleet(start=time.time() // 60 * 60 - 86400)
     with serving(config, vitals) as observers:
         _say(f"Watching {len(fleet.names)} simulated servers at {fleet.step / _PAUSE:.0f} times real speed.")
+        for observer in observers:
+            if isinstance(observer, Status):
+                _say(f"Status page: http://{observer.address}/")
+            elif isinstance(observer, Telemetry):
+                _say(f"Metrics:     http://{observer.address}/metrics")
         _say("The first start compiles the kernels, which takes a minute or so. Ctrl-C stops.\n")
         steps = _steps(fleet, inf if options.duration is None else options.duration, stop)
         runner.run(

@@ -3,13 +3,14 @@
 import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from threading import Event
+from threading import Event, Thread
 
 from streamkm.alertmanager import Alertmanager
 from streamkm.config import Config
 from streamkm.records import Vitals
 from streamkm.runner import Observer
 from streamkm.telemetry.observer import Telemetry
+from streamkm.web.status import Status
 
 
 @contextmanager
@@ -20,6 +21,8 @@ def serving(config: Config, vitals: Vitals) -> Iterator[list[Observer]]:
             stack.enter_context(Telemetry(config.telemetry, vitals)),
             stack.enter_context(Alertmanager(config.alertmanager, vitals)),
         ]
+        if config.status.enabled:
+            observers.append(stack.enter_context(Status(config.status)))
         yield observers
 
 
@@ -27,5 +30,6 @@ def stop_signal() -> Event:
     """An event that SIGTERM or SIGINT sets."""
     stop = Event()
     for number in signal.SIGTERM, signal.SIGINT:
-        signal.signal(number, lambda *_: stop.set())
+        # On another thread, since the interrupted one may hold the event's lock.
+        signal.signal(number, lambda *_: Thread(target=stop.set).start())
     return stop

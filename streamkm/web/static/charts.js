@@ -1,0 +1,75 @@
+// Line charts, by uPlot. Those on one page share their cursor and their zoom.
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+const plots = new Set();
+let zoomed = false;
+
+function clearCharts() {
+  for (const plot of plots) plot.destroy();
+  plots.clear();
+  zoomed = false;
+}
+
+// A chart is drawn once its box has a width, and again when that changes.
+function chart(height, options, data) {
+  const box = el("div", { style: `min-height: ${height + 22}px` });
+  const axis = { stroke: colour("soft"), font: "11px system-ui, sans-serif", grid: { stroke: colour("line"), width: 1 }, ticks: { show: false } };
+  let plot;
+  const sizes = new ResizeObserver(() => {
+    if (!box.isConnected) return sizes.disconnect();
+    const size = { width: box.clientWidth, height };
+    if (plot) return plot.setSize(size);
+    plot = new uPlot({ ...options, ...size, axes: options.axes.map((own) => ({ ...axis, ...own })) }, data, box);
+    plots.add(plot);
+  });
+  sizes.observe(box);
+  return box;
+}
+
+const curve = (label, tone, more = {}) => ({ label, stroke: colour(tone), width: 1.4, value: (_, value) => number(value, 4), ...more });
+const numbered = { size: 56, values: (_, ticks) => ticks.map((tick) => number(tick, 5)) };
+
+function shade(plot, incidents) {
+  const { ctx, bbox } = plot;
+  ctx.save();
+  ctx.globalAlpha = 0.13;
+  for (const { since, until, kind } of incidents) {
+    const left = Math.max(plot.valToPos(since, "x", true), bbox.left);
+    const right = Math.min(until ? plot.valToPos(until, "x", true) : Infinity, bbox.left + bbox.width);
+    ctx.fillStyle = colour(kind === "silence" ? "warning" : "critical");
+    if (right >= left) ctx.fillRect(left, bbox.top, Math.max(right - left, 2), bbox.height);
+  }
+  ctx.restore();
+}
+
+// Lines break where history has a hole, rather than claim to know what lay in it.
+function holes(plot, _, first, last, gaps) {
+  const times = plot.data[0];
+  const steps = times.slice(1).map((time, i) => time - times[i]);
+  const usual = [...steps].sort((a, b) => a - b)[Math.floor(0.9 * steps.length)];
+  const wide = steps.flatMap((step, i) => (step > 10 * usual && i >= first && i < last ? [[times[i], times[i + 1]]] : []));
+  return [...gaps, ...wide.map((ends) => ends.map((time) => plot.valToPos(time, "x", true)))].sort((a, b) => a[0] - b[0]);
+}
+
+function timeChart(height, time, curves, incidents) {
+  const options = {
+    series: [{ label: "time", value: (_, value) => moment(value) }, ...curves.map(([series]) => ({ ...series, gaps: holes }))],
+    axes: [{ space: 70, size: 40 }, numbered],
+    cursor: { y: false, sync: { key: "time" } },
+    hooks: {
+      drawAxes: [(plot) => shade(plot, incidents)],
+      setScale: [(plot, key) => key === "x" && (zoomed = plot.scales.x.min > time[0] || plot.scales.x.max < time.at(-1))],
+    },
+  };
+  return chart(height, options, [time, ...curves.map(([, values]) => values)]);
+}
+
+function sweepChart(sweep, curves, format) {
+  const options = {
+    scales: { x: { time: false, distr: 3, log: 2, range: (_, least, most) => [least, most] }, y: { range: (_, __, most) => [0, 1.05 * most || 1] } },
+    series: [{ label: "sensitivity", value: (_, value) => number(value) }, ...curves.map(([series]) => series)],
+    axes: [{ values: numbered.values, label: "sensitivity", labelFont: "12px system-ui, sans-serif", size: 24 }, { ...numbered, values: (_, ticks) => ticks.map((tick) => format(tick)) }],
+    cursor: { y: false, drag: { x: false } },
+  };
+  return chart(220, options, ["sensitivity", ...curves.map(([, key]) => key)].map((key) => sweep.map((row) => row[key] ?? null)));
+}

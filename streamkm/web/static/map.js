@@ -1,0 +1,41 @@
+// The 2-D map: recent points, centroids, and the cell around each centroid.
+
+const svg = (tag, attributes = {}, ...children) => fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const modeColour = (id) => `oklch(64% 0.15 ${(250 + 137.5 * id) % 360})`;
+
+// The part of a polygon that is nearer to `own` than to `other`.
+function nearer(polygon, own, other) {
+  const lead = ([x, y]) => (x - other[0]) ** 2 + (y - other[1]) ** 2 - (x - own[0]) ** 2 - (y - own[1]) ** 2;
+  return polygon.flatMap((from, i) => {
+    const to = polygon[(i + 1) % polygon.length];
+    const [a, b] = [lead(from), lead(to)];
+    const crossing = from.map((start, axis) => start + ((to[axis] - start) * a) / (a - b));
+    return [...(a >= 0 ? [from] : []), ...(a * b < 0 ? [crossing] : [])];
+  });
+}
+
+function modeMap({ points, centroids }, modes) {
+  const [width, height, margin] = [520, 390, 28];
+  const scale = (axis, size) => {
+    const values = [...points, ...centroids].map((point) => point[axis]);
+    const [least, most] = [Math.min(...values), Math.max(...values)];
+    return (value) => (most > least ? margin + ((size - 2 * margin) * (value - least)) / (most - least) : size / 2);
+  };
+  const [x, y] = [scale(0, width), scale(1, height)];
+  const place = ([a, b, id]) => [x(a), height - y(b), id];
+  const [dots, sites] = [points.map(place), centroids.map(place)];
+  const frame = [[0, 0], [width, 0], [width, height], [0, height]];
+  const name = (id) => modes.find((mode) => mode.id === id)?.name ?? `mode-${id}`;
+  const cell = (site) =>
+    svg(
+      "polygon",
+      { points: sites.reduce((polygon, other) => nearer(polygon, site, other), frame).join(" "), fill: modeColour(site[2]), "fill-opacity": 0.12, stroke: "var(--card)", "stroke-width": 2 },
+      svg("title", {}, name(site[2])),
+    );
+  const dot = ([cx, cy, id], i) => svg("circle", { cx, cy, r: 2.6, fill: modeColour(id), opacity: 0.35 + (0.55 * i) / dots.length });
+  const centroid = ([cx, cy, id]) => [
+    svg("circle", { cx, cy, r: 6, fill: modeColour(id), stroke: "var(--card)", "stroke-width": 2 }),
+    svg("text", { x: cx, y: cy - 10, "text-anchor": "middle" }, name(id).replace(/^mode-(?=\d+$)/, "")),
+  ];
+  return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Map of modes" }, sites.map(cell), dots.map(dot), sites.map(centroid));
+}
