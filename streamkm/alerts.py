@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class _Record(BaseModel):
@@ -50,13 +50,13 @@ class Alert(_Record):
 
 
 class Command(_Record):
-    id: str
+    id: str = Field(max_length=64)
     action: Literal["list", "name", "accept", "reject", "reset", "mute"]
-    target: str  # an incident for accept and reject, an entity pattern for mute, else an entity
-    time: float  # when it was given, in epoch seconds
-    mode: int | None = None
-    name: str | None = None
-    duration: float | None = None  # of a mute; 0 lifts it
+    target: str = Field(min_length=1, max_length=1024)  # an entity, an incident, or a pattern for mute
+    time: float = Field(ge=0, le=1e10)  # when it was given, in epoch seconds
+    mode: int | None = Field(None, ge=0, lt=2**31)
+    name: str | None = Field(None, min_length=1, max_length=100)
+    duration: float | None = Field(None, ge=0, le=366 * 86400)  # of a mute; 0 lifts it
 
 
 class Mode(_Record):

@@ -30,6 +30,11 @@ def inline_kernel(function: F) -> F:
     return _compile(function, inline="always")
 
 
+def lean_kernel(function: F) -> F:
+    """As `kernel`, for code that allocates nothing: it counts no references, and melts into its callers."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
 def _compile(function: F, **options: object) -> F:
     # Numba's cache watches only the kernel's own file. A name that covers the imported files as well
     # keeps it from serving machine code with an outdated callee inside.

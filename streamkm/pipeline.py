@@ -17,7 +17,8 @@ from streamkm.assemble.settings import AssembleSettings
 from streamkm.clock import Clock
 from streamkm.detector.models import Models
 from streamkm.detector.settings import DetectorSettings
-from streamkm.formats.decoder import Decoder, Schemas
+from streamkm.formats.avro import Schemas
+from streamkm.formats.decoder import Decoder
 from streamkm.formats.settings import InputSettings
 from streamkm.incidents.anomalies import Anomalies
 from streamkm.incidents.book import Incidents

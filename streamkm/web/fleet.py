@@ -35,7 +35,10 @@ class Fleet:
 
     def stories(self) -> list[Story]:
         """Those that have ended, then those that are open, each oldest first."""
-        return [*self._ended.copy(), *(s for shard in self._open.copy().values() for s in shard.copy().values())]
+        return [
+            *self._ended.copy(),
+            *(s for shard in self._open.copy().values() for s in shard.copy().values()),
+        ]
 
     def locate(self, name: str) -> tuple[int, Pipeline, int] | None:
         """The entity's shard, pipeline and slot."""

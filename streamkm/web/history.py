@@ -69,7 +69,11 @@ def _add(points: Records, cells: Records, written: Ints, batch: Batch, rows: Int
         point["score"], point["threshold"] = scores.score[row], scores.threshold[row]
         for item in range(batch.start[row], batch.start[row + 1]):
             cell = cells[at]
-            cell["entity"], cell["time"], cell["metric"] = batch.entity[row], batch.time[row], batch.metric[item]
+            cell["entity"], cell["time"], cell["metric"] = (
+                batch.entity[row],
+                batch.time[row],
+                batch.metric[item],
+            )
             cell["value"], cell["excess"] = batch.value[item], batch.value[item] - scores.expected[item]
             at = at + 1 if at + 1 < len(cells) else 0
         written[0] += 1

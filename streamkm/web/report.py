@@ -96,7 +96,9 @@ class Report:
             self._traces, self._widths = [Trace(points[kept], cells[kept.repeat(widths)])], [widths[kept]]
 
     def _entity(self, name: str, stories: Sequence[Story], most: int) -> Json:
-        points, cells = (records[records["entity"] == self._entities.slots[name]] for records in self._traces[0])
+        points, cells = (
+            records[records["entity"] == self._entities.slots[name]] for records in self._traces[0]
+        )
         span = self._span
         while len(points) > most:
             points = points[_worst_points(points, span := 2 * span)]
@@ -104,7 +106,9 @@ class Report:
         return {
             **self._fleet.describe(name),
             **self._fleet.model(name),
-            **views.charts(Trace(points, cells[np.isin(cells["time"], points["time"])]), self._metrics.names, own),
+            **views.charts(
+                Trace(points, cells[np.isin(cells["time"], points["time"])]), self._metrics.names, own
+            ),
             "incidents": views.incidents(own, INCIDENTS // 10),
         }
 

@@ -51,7 +51,9 @@ class Status:
             if self._chosen:
                 raise
             # A second replica on this host has no reason to fail.
-            self.address = self._listener.enter_context(listening(self.address._replace(port=0), self._answer))
+            self.address = self._listener.enter_context(
+                listening(self.address._replace(port=0), self._answer)
+            )
         log.info("serving the status page", extra={"url": f"http://{self.address}/"})
         return self
 
@@ -99,7 +101,9 @@ class Status:
             case "/api/entity" if entity := self._entity(query.get("name", "")):
                 return HTTPStatus.OK, entity
             case "/api/entity":
-                return HTTPStatus.NOT_FOUND, {"error": "the shards on this replica hold no entity of that name"}
+                return HTTPStatus.NOT_FOUND, {
+                    "error": "the shards on this replica hold no entity of that name"
+                }
         return HTTPStatus.NOT_FOUND, {"error": "try /, /api/overview, /api/entities?q= or /api/entity?name="}
 
     def _overview(self) -> Json:
@@ -118,7 +122,9 @@ class Status:
         stories = [story for story in self._fleet.stories() if story.told.entity == name]
         latest, troubled = self._latest.read(_key(shard, slot)), self._troubled.read(_key(shard, slot))
         times = np.union1d(latest.points["time"][-_POINTS:], troubled.points["time"][-_POINTS:])
-        times = times[-max(pipeline.clock.rows(slot), 1) :]  # earlier rows are those of the slot's last holder
+        times = times[
+            -max(pipeline.clock.rows(slot), 1) :
+        ]  # earlier rows are those of the slot's last holder
         joined = map(np.concatenate, zip(latest, troubled, strict=True))
         trace = Trace(*(records[np.isin(records["time"], times)] for records in joined))
         return {

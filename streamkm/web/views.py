@@ -80,7 +80,10 @@ def model(modes: Sequence[Mode], view: View) -> Json:
     ids = np.asarray(view.ids)
 
     def placed(rows: Floats, labels: NDArray[Any]) -> list[list[float]]:
-        return [[*xy, label] for xy, label in zip(((rows - middle) @ plane.T).round(3).tolist(), labels.tolist(), strict=True)]
+        return [
+            [*xy, label]
+            for xy, label in zip(((rows - middle) @ plane.T).round(3).tolist(), labels.tolist(), strict=True)
+        ]
 
     return {
         "modes": [mode.model_dump() for mode in sorted(modes, key=lambda mode: -mode.share)],
@@ -100,7 +103,9 @@ def _straying(cells: NDArray[Any]) -> float:
 def _by_time(times: Floats, **columns: NDArray[Any]) -> Json:
     """Columns in rising time, with no more digits than a chart can show."""
     times, rows = np.unique(times, return_index=True)
-    return {"time": times.tolist()} | {name: _short(column[rows].astype(float)) for name, column in columns.items()}
+    return {"time": times.tolist()} | {
+        name: _short(column[rows].astype(float)) for name, column in columns.items()
+    }
 
 
 def _short(values: Floats) -> list[float]:
