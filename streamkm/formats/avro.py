@@ -1,7 +1,7 @@
 """Avro records behind a Schema Registry's header."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -33,15 +33,18 @@ class Avro:
 
     def records(self, payload: bytes) -> list[object]:
         # fastavro believes any count or depth that the bytes claim, so they are walked first.
-        self.holes(payload)
+        self._walk(payload)
         id, start = header(payload)
         try:
             return [fastavro.schemaless_reader(io.BytesIO(payload[start:]), self._schema(id).root)]
         except (ValueError, ArithmeticError, EOFError):
             raise _mismatch(id) from None
 
-    def holes(self, payload: bytes) -> list[tuple[str, Hole]]:
-        """Each number and string, with the name of its field."""
+    def holes(self, payload: bytes, steering: Collection[str]) -> Iterator[Hole]:
+        """The numbers and strings, but for those of fields that steer the parser."""
+        return (hole for field, hole in self._walk(payload) if field.rpartition(".")[2] not in steering)
+
+    def _walk(self, payload: bytes) -> list[tuple[str, Hole]]:
         id, start = header(payload)
         schema = self._schema(id)
         walk = _Walk(payload, start, schema.named, self._limits)

@@ -4,6 +4,12 @@ from enum import IntEnum
 from typing import NamedTuple
 
 
+class Syntax(IntEnum):
+    BINARY = 0
+    JSON = 1
+    LINES = 2
+
+
 class Token(IntEnum):
     """How a hole is written, and so where it ends."""
 
@@ -18,13 +24,34 @@ class Token(IntEnum):
     INT64 = 8
     UINT64 = 9
     ZIGZAG = 10
-    SCALAR = 11  # a JSON number, null, true, false or NaN
+    SCALAR = 11  # a JSON number, null or NaN
+    END = 12  # no hole: the template ends here
 
 
 class Hole(NamedTuple):
     start: int
     end: int
     token: Token
+
+
+class Place(IntEnum):
+    """Where in a message a piece may stand. A message may end at START or END."""
+
+    START = 0
+    ITEM = 1  # in a JSON array, before an item
+    GAP = 2  # and after one
+    END = 3
+
+
+class Piece(NamedTuple):
+    """A part of a message that means the same beside any others: a line, or an item of a batch."""
+
+    text: bytes
+    before: Place = Place.START
+    after: Place = Place.END
+    head: bytes = b""  # with these around it, it is a message
+    tail: bytes = b""
+    punctuation: bool = False  # it holds no samples
 
 
 def varint(data: bytes, at: int) -> tuple[int, int]:

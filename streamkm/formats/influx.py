@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from streamkm.formats.holes import Hole, Piece, Place, Token
 from streamkm.formats.points import Point, RefusalError
 from streamkm.formats.values import DECIMAL
 
@@ -16,7 +17,7 @@ _FIELD = re.compile(
 _BARE_FIELD = re.sub(r"\((?!\?)", "(?:", _FIELD.pattern)
 _LINE = re.compile(
     rf"(?P<name>{_MEASUREMENT})(?P<tags>(?:,{_KEY}={_MEASUREMENT})*+)"
-    rf" ++(?P<fields>{_BARE_FIELD}(?:,{_BARE_FIELD})*+)(?: ++(?P<time>-?[0-9]++))?[ \r]*+(?:\n|\Z)",
+    rf" ++(?P<fields>{_BARE_FIELD}(?:,{_BARE_FIELD})*+)(?: ++(?P<time>{DECIMAL}))?[ \r]*+(?:\n|\Z)",
     re.DOTALL,
 )
 _BLANK = re.compile(r"(?:[ \t\r\n\ufeff]++|#[^\n]*+)*+")
@@ -39,6 +40,30 @@ def points(payload: bytes) -> Iterator[Point]:
             for key, digits, quoted, true, false in _FIELD.findall(line["fields"])
         }
         yield Point(_plain(line["name"]), tags, line["time"], fields)
+
+
+def pieces(payload: bytes) -> Iterator[Piece]:
+    at = 0
+    for line in _lines(payload.decode("latin-1")):  # a character a byte
+        text, at = payload[at : line.end()], line.end()
+        yield Piece(text, after=Place.START if text.endswith(b"\n") else Place.END)
+    if at < len(payload):
+        yield Piece(payload[at:], punctuation=True)
+
+
+def holes(payload: bytes) -> Iterator[Hole]:
+    source = payload.decode("latin-1")
+    for line in _lines(source):
+        for tag in _TAG.finditer(source, *line.span("tags")):
+            if "\\" not in tag[2]:
+                yield Hole(*tag.span(2), Token.TAG)
+        for field in _FIELD.finditer(source, *line.span("fields")):
+            if field[2]:
+                yield Hole(*field.span(2), Token.NUMBER)
+            elif field[3] and "\\" not in field[3]:
+                yield Hole(*field.span(3), Token.QUOTED)
+        if line["time"]:
+            yield Hole(*line.span("time"), Token.NUMBER)
 
 
 def _lines(source: str) -> Iterator[re.Match[str]]:

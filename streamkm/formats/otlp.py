@@ -3,13 +3,23 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from msgspec import UNSET, Struct, UnsetType, field
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
+from streamkm.formats.holes import Hole, Piece, Place, Token, varint
 from streamkm.formats.points import Point, RefusalError
 from streamkm.rows import Kind
 
+STEERING = ("key", "flags", "aggregationTemporality")
+"""The JSON keys whose values decide how others are read."""
+
+_TOKENS = {
+    FieldDescriptor.TYPE_DOUBLE: Token.DOUBLE,
+    FieldDescriptor.TYPE_SFIXED64: Token.INT64,
+    FieldDescriptor.TYPE_FIXED64: Token.UINT64,
+}
 _DELTA = (1, "AGGREGATION_TEMPORALITY_DELTA")
 _NO_RECORDED_VALUE = 1
 
@@ -75,9 +85,9 @@ class Export(_Message):
     resource_metrics: list[_Source]
 
 
-def exports(payload: bytes) -> list[MetricsData]:
+def protobuf_points(payload: bytes) -> Iterator[Point]:
     try:
-        return [MetricsData.FromString(payload)]
+        return points([MetricsData.FromString(payload)])
     except DecodeError:
         raise RefusalError("malformed", "not an OTLP protobuf message of metrics") from None
 
@@ -128,3 +138,48 @@ def _present(message: Any, *names: str) -> str | None:
 
 def _either(message: Any, *names: str) -> object:
     return getattr(message, name) if (name := _present(message, *names)) else None
+
+
+def pieces(payload: bytes) -> Iterator[Piece]:
+    """A piece for each resource: protobuf messages that are joined end to end are one message."""
+    at = 0
+    for _, _, _, end in _fields(payload, 0, len(payload)):
+        yield Piece(payload[at:end], after=Place.START)
+        at = end
+
+
+def holes(payload: bytes) -> Iterator[Hole]:
+    return _holes(payload, 0, len(payload), MetricsData.DESCRIPTOR)
+
+
+def _holes(data: bytes, at: int, stop: int, descriptor: Any) -> Iterator[Hole]:
+    for number, sized, start, end in _fields(data, at, stop):
+        if not (member := descriptor.fields_by_number.get(number)):
+            continue
+        if sized and member.message_type:
+            yield from _holes(data, start, end, member.message_type)
+        elif sized and member.name == "string_value":
+            yield Hole(start, end, Token.SIZED)
+        elif sized and (member.type in _TOKENS or member.name in ("span_id", "trace_id")):
+            yield Hole(start, end, Token.OPAQUE)
+        elif member.type in _TOKENS and end - start == 8:
+            yield Hole(start, end, _TOKENS[member.type])
+
+
+def _fields(data: bytes, at: int, stop: int) -> Iterator[tuple[int, bool, int, int]]:
+    """The number of each field of a valid message, whether it states its size, and where its value lies."""
+    while at < stop:
+        key, start = varint(data, at)
+        match key & 7:
+            case 0:  # its end is given as its start, so that no varint passes for eight fixed bytes
+                start = at = varint(data, start)[1]
+            case 1:
+                at = start + 8
+            case 2:
+                size, start = varint(data, start)
+                at = start + size
+            case 5:
+                at = start + 4
+            case _:
+                raise RefusalError("malformed", "OTLP has no groups")
+        yield key >> 3, key & 7 == 2, start, at

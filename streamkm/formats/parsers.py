@@ -1,35 +1,58 @@
-"""The general path of each format."""
+"""What each format is made of."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
-from streamkm.formats import collectors, influx, mapped, otlp
+from streamkm.formats import collectors, documents, influx, mapped, otlp
 from streamkm.formats.avro import Avro, Schemas
-from streamkm.formats.documents import Documents
-from streamkm.formats.points import Point
+from streamkm.formats.holes import Hole, Piece, Syntax
+from streamkm.formats.points import Filing, Point, Row
 from streamkm.formats.settings import InputSettings
 
 
-def parser(settings: InputSettings, schemas: Schemas | None) -> Callable[[bytes], Iterator[Point]]:
-    nesting = settings.limits.nesting
+class Parser(NamedTuple):
+    """`rows` is the general path. The rest serves the compiled one, and sees only messages that decode."""
+
+    rows: Callable[[bytes], list[Row]]
+    pieces: Callable[[bytes], Iterable[Piece]]
+    holes: Callable[[bytes], Iterable[Hole]]
+    syntax: Syntax = Syntax.BINARY
+
+
+def parser(settings: InputSettings, schemas: Schemas | None) -> Parser:
+    def rows(points: Callable[[bytes], Iterable[Point]]) -> Callable[[bytes], list[Row]]:
+        return Filing(settings, points).rows
+
+    def json(schema: object, points: Any, batch_key: str = "", steering: Iterable[str] = ()) -> Parser:
+        read = documents.Documents(schema, settings.limits.nesting)
+        pieces = partial(documents.pieces, batch_key=batch_key)
+        return Parser(
+            rows(lambda payload: points(read(payload))),
+            pieces,
+            partial(documents.holes, steering=set(steering)),
+            Syntax.JSON,
+        )
+
+    by_path = partial(mapped.points, settings=settings)
+    steering = {path.rpartition(".")[2] for path in settings.mapping.delta_when}
     match settings.format:
         case "json":
-            documents = Documents[object](Any, nesting)
-            return lambda payload: mapped.points(documents(payload), settings)
-        case "influx":
-            return influx.points
+            return json(Any, by_path, steering=steering)
         case "telegraf-json":
-            metrics = Documents[collectors.TelegrafMetric](collectors.TelegrafMetric, nesting)
-            return lambda payload: collectors.telegraf_points(metrics(payload))
+            return json(collectors.TelegrafMetric, collectors.telegraf_points, "metrics")
         case "prometheus-json":
             sample = collectors.PrometheusSample
-            samples = Documents[collectors.PrometheusSample](sample | list[sample], nesting)
-            return lambda payload: collectors.prometheus_points(samples(payload))
-        case "otlp":
-            return lambda payload: otlp.points(otlp.exports(payload))
+            return json(sample | list[collectors.PrometheusSample], collectors.prometheus_points)
         case "otlp-json":
-            exports = Documents[otlp.Export](otlp.Export, nesting)
-            return lambda payload: otlp.points(exports(payload))
+            return json(otlp.Export, otlp.points, "resourceMetrics", otlp.STEERING)
+        case "influx":
+            return Parser(rows(influx.points), influx.pieces, influx.holes, Syntax.LINES)
+        case "otlp":
+            return Parser(rows(otlp.protobuf_points), otlp.pieces, otlp.holes)
         case "avro":
             avro = Avro(schemas, settings.limits)
-            return lambda payload: mapped.points(avro.records(payload), settings)
+            holes = partial(avro.holes, steering=steering)
+            return Parser(
+                rows(lambda payload: by_path(avro.records(payload))), lambda payload: [Piece(payload)], holes
+            )

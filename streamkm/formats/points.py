@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from streamkm.formats.settings import InputSettings
@@ -59,19 +59,21 @@ def usual_entity_tags(settings: InputSettings) -> tuple[str, ...]:
 
 
 class Filing:
-    """Turns points into rows, within the limits."""
+    """Turns the points of a message into rows, within the limits."""
 
-    def __init__(self, settings: InputSettings) -> None:
-        self._settings = settings
+    def __init__(self, settings: InputSettings, parse: Callable[[bytes], Iterable[Point]]) -> None:
+        self._settings, self._parse = settings, parse
         self._usual = usual_entity_tags(settings)
         self._ignored = re.compile("|".join(map(fnmatch.translate, settings.ignore_tags)) or "(?!)").match
         lenient = not (settings.mapped or settings.entity_tags)
         self._fallback = settings.default_entity or (UNNAMED if lenient else "")
 
-    def rows(self, points: Iterable[Point]) -> list[Row]:
+    def rows(self, payload: bytes) -> list[Row]:
+        if len(payload) > (largest := self._settings.limits.message_bytes):
+            raise RefusalError("too_large", f"more than {largest} bytes (input.limits.message_bytes)")
         rows, most = [], self._settings.limits.values
         room = most
-        for point in points:
+        for point in self._parse(payload):
             room -= len(point.fields) or 1
             if room < 0:
                 raise RefusalError("too_large", f"more than {most} values (input.limits.values)")

@@ -1,8 +1,10 @@
 """Which format some messages are in."""
 
+from contextlib import suppress
+
 from streamkm.formats.avro import header
 from streamkm.formats.parsers import parser
-from streamkm.formats.points import Filing, RefusalError
+from streamkm.formats.points import RefusalError
 from streamkm.formats.settings import Format, InputSettings
 from streamkm.records import Messages
 
@@ -23,18 +25,16 @@ def suggest(messages: Messages) -> Format | None:
     """The format that reads the most of these messages with its default settings, if any reads one."""
     step = len(messages) // _TRIED + 1
     payloads = [messages[index] for index in range(0, len(messages), step)]
-    counts = {format: _readable(payloads, InputSettings(format=format)) for format in _FORMATS}
+    counts = {format: _readable(payloads, format) for format in _FORMATS}
     best = max(counts, key=counts.__getitem__)
     return best if counts[best] else None
 
 
-def _readable(payloads: list[bytes], settings: InputSettings) -> int:
-    parse, filing, count = parser(settings, None), Filing(settings), 0
+def _readable(payloads: list[bytes], format: Format) -> int:
+    # Without the registry, Avro is known only by its header.
+    read = header if format == "avro" else parser(InputSettings(format=format), None).rows
+    count = 0
     for payload in payloads:
-        try:
-            if len(payload) <= settings.limits.message_bytes:
-                # Without the registry, Avro is known only by its header.
-                count += bool(header(payload) if settings.format == "avro" else filing.rows(parse(payload)))
-        except RefusalError:
-            continue
+        with suppress(RefusalError):
+            count += bool(read(payload))
     return count

@@ -1,0 +1,75 @@
+"""When to learn, and the state of the compiled path."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from streamkm.formats.columns import Columns
+from streamkm.formats.fast.learn import MOST_HOLES, Learner
+from streamkm.formats.fast.match import UNKNOWN_SHAPE, Rules, Scratch, match, sort
+from streamkm.formats.fast.order import MOST_MEMBERS
+from streamkm.formats.fast.scan import PADDING
+from streamkm.formats.fast.templates import Templates
+from streamkm.formats.holes import Piece
+from streamkm.formats.parsers import Parser
+from streamkm.formats.points import RefusalError
+from streamkm.formats.settings import InputSettings
+from streamkm.formats.vocabulary import Vocabulary
+from streamkm.records import Messages
+
+# Learning a message costs about ten general decodings. Past a first allowance of bytes, only this share of
+# what the general path reads is learned, so that a stream whose shapes never recur loses little.
+_ALLOWANCE = 1 << 20
+_SHARE = 1 / 32
+
+
+class FastPath:
+    def __init__(self, settings: InputSettings, parser: Parser, vocabulary: Vocabulary) -> None:
+        self.templates = Templates()
+        self._parser, self._vocabulary = parser, vocabulary
+        self._learner = Learner(parser, vocabulary)
+        self._credit = float(_ALLOWANCE)
+        limits = settings.limits
+        self._rules = Rules(int(parser.syntax), settings.whole, limits.message_bytes, limits.values)
+        self._scratch = Scratch(
+            text=np.empty(limits.message_bytes + PADDING, np.uint8),
+            spare=np.empty(limits.message_bytes + PADDING, np.uint8),
+            members=np.empty((5, MOST_MEMBERS), np.int64),
+            forks=np.empty((256, 3), np.int64),
+            spans=np.empty((MOST_HOLES, 2), np.int64),
+            numbers=np.empty(MOST_HOLES),
+        )
+
+    def read(self, messages: Messages, first: int, out: Columns) -> tuple[int, bool]:
+        """Read from `first` up to a message that needs the general path; say too if its shape is new."""
+        batch = messages.data, messages.start, messages.end, messages.time
+        tables, names = self.templates.tables, self._vocabulary.table
+        stop, verdict = match(batch, first, self._rules, tables, names, self._scratch, out)
+        return stop, verdict == UNKNOWN_SHAPE
+
+    def learn(self, payload: bytes) -> None:
+        """Study a message that has decoded, both as it is and with its keys sorted."""
+        self._credit = min(self._credit + _SHARE * len(payload), _ALLOWANCE)
+        if self._credit <= 0:
+            return
+        self._credit -= _SHARE * len(payload) * 2  # for the search, even if it finds nothing to learn
+        with suppress(RefusalError):
+            for piece in dict.fromkeys(self._parser.pieces(payload)):
+                if piece.punctuation:
+                    self._add(piece)
+                elif self._credit > 0 and self._is_new(piece):
+                    self._credit -= len(piece.text)
+                    for text in dict.fromkeys([piece.text, self._sorted(piece.text)]):
+                        self._add(piece._replace(text=text))
+
+    def _add(self, piece: Piece) -> None:
+        if template := self._learner.template(piece):
+            self.templates.add(template, piece.before, piece.after)
+
+    def _is_new(self, piece: Piece) -> bool:
+        return self.read(Messages.of([piece.head + piece.text + piece.tail]), 0, Columns.empty())[1]
+
+    def _sorted(self, text: bytes) -> bytes:
+        self._scratch.text[: len(text) + PADDING] = np.frombuffer(text + bytes(PADDING), np.uint8)
+        sort(len(text), self._rules.syntax, self._scratch)
+        return self._scratch.text[: len(text)].tobytes()
