@@ -50,7 +50,7 @@ class Avro:
         walk = _Walk(payload, start, schema.named, self._limits)
         try:
             walk.visit(schema.root, "", 0)
-        except (ValueError, IndexError):
+        except (ValueError, LookupError, TypeError):
             raise _mismatch(id) from None
         if walk.at != len(payload):
             raise _mismatch(id)

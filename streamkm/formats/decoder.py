@@ -38,7 +38,7 @@ class Decoder:
     def decode(self, messages: Messages) -> Decoded:
         """Raises only `UnavailableError`, when a schema cannot be fetched."""
         self._out.used[:] = 0
-        rejects, index, general = [], 0, self.general
+        rejects, index = [], 0
         while index < len(messages):
             index, is_new = self._fast.read(messages, index, self._out)
             if index == len(messages):
@@ -52,7 +52,7 @@ class Decoder:
                 rejects.append(Reject(index, refusal.reason, str(refusal)))
             index += 1
         decoded = Decoded(self._samples(), rejects, int(self._out.used[MISSING]))
-        if self.general > general and self._vocabulary.bytes + self._fast.templates.bytes > MOST_BYTES:
+        if self._vocabulary.bytes + self._fast.templates.bytes > MOST_BYTES:
             self._forget()
         return decoded
 

@@ -70,7 +70,11 @@ def holes(payload: bytes, steering: Collection[str] = ()) -> Iterator[Hole]:
     """The numbers and plain strings, but for those under keys that steer the parser."""
     for scalar in _SCALAR.finditer(payload):
         key, value, (start, end) = scalar[1] or b"", scalar[2], scalar.span(2)
-        if not value or b"\\" in key + value or key[1:-1].decode().rpartition(".")[2] in steering:
+        if (
+            not value
+            or b"\\" in key + value
+            or key[1:-1].decode(errors="replace").rpartition(".")[2] in steering
+        ):
             continue
         if not value.startswith(b'"'):
             yield Hole(start, end, Token.SCALAR)

@@ -12,6 +12,13 @@ MOST_TAGS = 128
 UNNAMED = "default"
 """The entity of a collector's samples that name no host. Their tags still tell their series apart."""
 
+# Pods that share a model must name their metrics alike, wherever each happens to run.
+_POD_TAGS = {"pod", "pod_name", "k8s.pod.name"}
+_PLACEMENT_TAGS = (
+    *("host", "host.name", "instance", "node", "node_name", "k8s.node.name", "k8s.pod.ip"),
+    *("k8s.replicaset.name", "container.id", "service.instance.id"),
+)
+
 
 class RefusalError(Exception):
     """A message cannot be used. The detail never quotes it."""
@@ -97,7 +104,8 @@ class Filing:
             detail = f"a name has more than {limits.name_length} characters (input.limits.name_length)"
             raise RefusalError("long_name", detail)
 
-        for key in (*naming, *settings.model_by):
+        placement = _PLACEMENT_TAGS if model and _POD_TAGS.intersection(naming) else ()
+        for key in (*naming, *settings.model_by, *placement):
             tags.pop(key, None)
         rest = tuple(sorted(tag for tag in tags.items() if not self._ignored(tag[0])))
         length = len(point.name) + max(map(len, point.fields), default=0) + sum(len(k + v) for k, v in rest)

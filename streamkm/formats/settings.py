@@ -90,7 +90,8 @@ class InputSettings(Section):
     )
     ignore_tags: Texts = Field(
         (
-            *("cloud.*", "host.*", "os.*", "telemetry.*", "k8s.*.uid", "k8s.pod.start_time"),
+            *("cloud.*", "os.*", "telemetry.*", "k8s.*.uid", "k8s.pod.start_time"),
+            *("host.arch", "host.cpu.*", "host.id", "host.image.*", "host.ip", "host.mac", "host.type"),
             *("process.command*", "process.executable.path", "process.runtime.*", "service.version"),
         ),
         description="Patterns of tags that only describe a source, and so stay out of metric names.",

@@ -6,9 +6,9 @@ import numpy as np
 
 from streamkm.arrays import Bytes, Codes, Ints, grown
 from streamkm.formats.fast.lean import lean_kernel
+from streamkm.formats.fast.scan import U, signed
 from streamkm.rows import Series
 
-U = np.uint64
 _OVERHEAD = 150  # bytes that Python spends on a name, a series or a tag besides its text
 
 
@@ -59,7 +59,7 @@ def slot_of(slots: Codes, edges: Ints, pool: Bytes, seed: int, text: Bytes, star
     hashed = U(seed)
     for at in range(start, end):
         hashed = (hashed ^ U(text[U(at)])) * U(0x9E3779B97F4A7C15)
-    slot = np.int64(hashed >> U(32))
+    slot = signed(hashed >> U(32))
     while True:
         slot = (slot + 1) & (len(slots) - 1)
         code = slots[U(slot)]

@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 
 from streamkm.arrays import Bytes, Codes, Floats, Ints
 from streamkm.formats.columns import CELLS, MISSING, ROWS, Columns
+from streamkm.formats.fast.lean import lean_kernel
 from streamkm.formats.fast.order import copy, sort_fields, sort_json
 from streamkm.formats.fast.scan import (
     ENDS_QUOTED,
     FAILED,
     PADDING,
+    U,
     ends,
     is_prose,
     number,
+    signed,
     stamp,
     word,
     zigzag,
@@ -24,11 +27,9 @@ from streamkm.formats.fast.templates import NONE, SAME, Reading
 from streamkm.formats.holes import Place, Syntax, Token
 from streamkm.formats.values import LARGEST, LATEST, epoch
 from streamkm.formats.vocabulary import slot_of
-from streamkm.formats.fast.lean import lean_kernel
 
-READ, UNKNOWN_SHAPE, DOUBTFUL = range(3)
+READ, UNKNOWN_SHAPE, UNKNOWN_NAME, DOUBTFUL = range(4)
 
-U = np.uint64
 _NULL, _NAN = (U(int.from_bytes(text, "little")) for text in (b"null", b"NaN"))
 _MINUS = ord("-")
 _ENDS_TAG = ends(b", ")
@@ -44,7 +45,8 @@ class Rules(NamedTuple):
 
 class Scratch(NamedTuple):
     text: Bytes  # the message, padded
-    spare: Bytes
+    spare: Bytes  # after UNKNOWN_NAME it holds the name,
+    name_length: Ints  # and this its length
     members: Ints
     forks: Ints  # (forks, 3): a node yet to try, with its position and count of holes
     spans: Ints  # (holes, 2)
@@ -81,7 +83,7 @@ def match(
             if verdict == READ:
                 break
             used[ROWS], used[CELLS], used[MISSING] = rows, cells, missing
-            if verdict == DOUBTFUL or attempt or rules.syntax == Syntax.BINARY:
+            if verdict != UNKNOWN_SHAPE or attempt or rules.syntax == Syntax.BINARY:
                 return message, verdict
             sort(size, rules.syntax, scratch)
     return len(start), READ
@@ -101,7 +103,7 @@ def _message(
 ) -> int:
     nodes, literals, plans, _ = tables
     first_row, room = out.used[ROWS], rules.most_values
-    at, place = 0, np.int64(Place.START.value)
+    at, place = 0, signed(Place.START.value)
     while at < size:
         at, node = _walk(nodes, literals, nodes[place].child, at, size, scratch)
         if node == NONE:
@@ -109,8 +111,9 @@ def _message(
         end = nodes[node]
         for plan in range(end.first, end.first + end.size):
             room -= max(plans[plan].last - plans[plan].first, 1)
-            if room < 0 or not _write(plan, first_row, time, rules.whole, tables, names, scratch, out):
-                return DOUBTFUL
+            verdict = _write(plan, first_row, time, rules.whole, tables, names, scratch, out)
+            if room < 0 or verdict != READ:
+                return DOUBTFUL if room < 0 else verdict
         place = end.child
     complete = place == Place.START or place == Place.END
     return READ if complete and out.used[ROWS] > first_row else UNKNOWN_SHAPE
@@ -184,7 +187,7 @@ def _hole(text: Bytes, start: int, size: int, token: int, reading: int, length: 
     if token == Token.FLOAT:
         return end, np.float64(np.uint32(word(text, start)).view(np.float32))
     if token == Token.INT64 or token == Token.UINT64:
-        count = np.int64(word(text, start))
+        count = signed(word(text, start))
         return end if count >= 0 or token == Token.INT64 else FAILED, float(count)
     return (end, nan) if token == Token.OPAQUE else _text(text, start, end, token, reading)
 
@@ -218,30 +221,33 @@ def _write(
     names: NameTable,
     scratch: Scratch,
     out: Columns,
-) -> bool:
+) -> int:
     """Add a row, as `Columns.add` would, unless anything about it is in doubt."""
     _, literals, plans, cells = tables
     plan, row, filled = plans[index], out.used[ROWS], out.used[CELLS]
     if row == len(out.time) or filled + plan.last - plan.first > len(out.value):
-        return False
+        return DOUBTFUL
+    count = time if plan.time == NONE else scratch.numbers[plan.time]
+    time = _epoch(count)
+    if not (count > 0 and time < LATEST):
+        return DOUBTFUL
 
     if plan.name == SAME:
         entity = out.entity[row - 1]
     else:
-        start, end = (
-            (0, 0) if plan.name == NONE else (scratch.spans[plan.name, 0], scratch.spans[plan.name, 1])
-        )
+        start = end = 0
+        if plan.name != NONE:
+            start, end = scratch.spans[plan.name, 0], scratch.spans[plan.name, 1]
         if plan.length + end - start > len(scratch.spare):
-            return False
+            return DOUBTFUL
         copy(literals, plan.start, plan.start + plan.length, scratch.spare, 0)
         length = copy(scratch.text, start, end, scratch.spare, plan.length)
-        entity = names[0][slot_of(names[0], names[1], names[2], names[3], scratch.spare, 0, length)]
+        slots, edges, pool, seed = names
+        entity = slots[slot_of(slots, edges, pool, seed, scratch.spare, 0, length)]
+        if entity < 0:
+            scratch.name_length[0] = length
+            return UNKNOWN_NAME
     model = entity if plan.model == NONE else plan.model
-
-    count = time if plan.time == NONE else scratch.numbers[plan.time]
-    time = _epoch(count)
-    if entity < 0 or not (count > 0 and time < LATEST):
-        return False
 
     for cell in range(plan.first, plan.last):
         hole = cells[U(cell)].hole
@@ -249,7 +255,7 @@ def _write(
         out.series[U(filled)], out.value[U(filled)] = cells[U(cell)].series, value + 0.0
         filled += int(abs(value) <= LARGEST)
     if whole and filled == out.used[CELLS]:
-        return False
+        return DOUBTFUL
     out.used[MISSING] += plan.last - plan.first - (filled - out.used[CELLS])
     if not whole and row > first_row:
         row -= int(
@@ -257,4 +263,4 @@ def _write(
         )
     out.entity[row], out.model[row], out.time[row], out.start[row + 1] = entity, model, time, filled
     out.used[ROWS], out.used[CELLS] = row + 1, filled
-    return True
+    return READ

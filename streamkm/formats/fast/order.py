@@ -4,17 +4,14 @@ They work in place, and only swap whole members of one object or line, keeping t
 So the message means what it meant, and is valid only if it was. Where that is unsure they stop.
 """
 
-import numpy as np
-
 from streamkm.arrays import Bools, Bytes, Ints
-from streamkm.formats.fast.scan import ENDS_QUOTED, ends
 from streamkm.formats.fast.lean import lean_kernel
+from streamkm.formats.fast.scan import ENDS_QUOTED, U, ends, signed
 
 MOST_MEMBERS = 2048
 START, END, KEY, ORDER, OUTER = range(5)
 """The rows of the working array `members`, which is (5, MOST_MEMBERS)."""
 
-U = np.uint64
 _QUOTE, _ESCAPE, _COMMA, _EQUALS, _SPACE, _NEWLINE, _HASH = b'"\\,= \n#'
 _BRACE, _UNBRACE, _UNBRACKET = b"{}]"  # a bracket is a brace less 32
 _ENDS_KEY = ends(b"=, ")
@@ -100,7 +97,7 @@ def _key(text: Bytes, at: int, stops: Bools) -> tuple[int, int]:
     while not stops[text[U(at)]]:
         hashed = hashed * U(257) + U(text[U(at)])
         at += 1
-    return at, np.int64(hashed * U(0x9E3779B97F4A7C15) >> U(16))
+    return at, signed(hashed * U(0x9E3779B97F4A7C15) >> U(16))
 
 
 @lean_kernel

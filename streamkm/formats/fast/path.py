@@ -6,7 +6,7 @@ import numpy as np
 
 from streamkm.formats.columns import Columns
 from streamkm.formats.fast.learn import MOST_HOLES, Learner
-from streamkm.formats.fast.match import UNKNOWN_SHAPE, Rules, Scratch, match, sort
+from streamkm.formats.fast.match import UNKNOWN_NAME, UNKNOWN_SHAPE, Rules, Scratch, match, sort
 from streamkm.formats.fast.order import MOST_MEMBERS
 from streamkm.formats.fast.scan import PADDING
 from streamkm.formats.fast.templates import Templates
@@ -19,8 +19,8 @@ from streamkm.records import Messages
 
 # Learning a message costs about ten general decodings. Past a first allowance of bytes, only this share of
 # what the general path reads is learned, so that a stream whose shapes never recur loses little.
-_ALLOWANCE = 1 << 20
-_SHARE = 1 / 32
+_ALLOWANCE = 2 << 20
+_SHARE = 1 / 16
 
 
 class FastPath:
@@ -30,10 +30,12 @@ class FastPath:
         self._learner = Learner(parser, vocabulary)
         self._credit = float(_ALLOWANCE)
         limits = settings.limits
+        self._longest_name = limits.name_length
         self._rules = Rules(int(parser.syntax), settings.whole, limits.message_bytes, limits.values)
         self._scratch = Scratch(
             text=np.empty(limits.message_bytes + PADDING, np.uint8),
             spare=np.empty(limits.message_bytes + PADDING, np.uint8),
+            name_length=np.zeros(1, np.int64),
             members=np.empty((5, MOST_MEMBERS), np.int64),
             forks=np.empty((256, 3), np.int64),
             spans=np.empty((MOST_HOLES, 2), np.int64),
@@ -43,16 +45,22 @@ class FastPath:
     def read(self, messages: Messages, first: int, out: Columns) -> tuple[int, bool]:
         """Read from `first` up to a message that needs the general path; say too if its shape is new."""
         batch = messages.data, messages.start, messages.end, messages.time
-        tables, names = self.templates.tables, self._vocabulary.table
-        stop, verdict = match(batch, first, self._rules, tables, names, self._scratch, out)
-        return stop, verdict == UNKNOWN_SHAPE
+        tables = self.templates.tables
+        retried = None  # a message that names many new entities is quicker on the general path
+        while True:
+            first, verdict = match(
+                batch, first, self._rules, tables, self._vocabulary.table, self._scratch, out
+            )
+            if verdict != UNKNOWN_NAME or first == retried or not self._enrol():
+                return first, verdict == UNKNOWN_SHAPE
+            retried = first
 
     def learn(self, payload: bytes) -> None:
         """Study a message that has decoded, both as it is and with its keys sorted."""
         self._credit = min(self._credit + _SHARE * len(payload), _ALLOWANCE)
         if self._credit <= 0:
             return
-        self._credit -= _SHARE * len(payload) * 2  # for the search, even if it finds nothing to learn
+        self._credit -= 2 * _SHARE * len(payload)  # for the search, even if it finds nothing to learn
         with suppress(RefusalError):
             for piece in dict.fromkeys(self._parser.pieces(payload)):
                 if piece.punctuation:
@@ -61,6 +69,14 @@ class FastPath:
                     self._credit -= len(piece.text)
                     for text in dict.fromkeys([piece.text, self._sorted(piece.text)]):
                         self._add(piece._replace(text=text))
+
+    def _enrol(self) -> bool:
+        """Give a code to the name that the kernel stopped at, if it is a valid one."""
+        try:
+            name = self._scratch.spare[: self._scratch.name_length[0]].tobytes().decode()
+        except UnicodeDecodeError:
+            return False
+        return len(name) <= self._longest_name and self._vocabulary.of_name(name) >= 0
 
     def _add(self, piece: Piece) -> None:
         if template := self._learner.template(piece):

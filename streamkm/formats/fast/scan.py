@@ -5,18 +5,22 @@ Each returns where the token ends, or `FAILED`. The text must be followed by `PA
 
 from fractions import Fraction
 from math import nan
+from typing import Any
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamkm.arrays import Bools, Bytes
-from streamkm.formats.values import LATEST
 from streamkm.formats.fast.lean import lean_kernel
+from streamkm.formats.values import LATEST
 
 FAILED = -1
 PADDING = 32
 
 U = np.uint64
+"""An unsigned index needs no test for being negative, and unsigned arithmetic may overflow."""
+signed: Any = np.int64
+
 _ZEROS, _SIGNS, _PAST_NINE = (U(0x0101010101010101 * byte) for byte in (0x30, 0x80, 0x76))
 _TENS = 10 ** np.arange(9)
 _ROOM = 9 * 10**18 // _TENS  # a mantissa below this can take so many more digits
@@ -86,13 +90,13 @@ def _digits(text: Bytes, at: int, mantissa: int) -> tuple[int, int, int]:
     """Append a run of digits, eight at a time; also return how many found no room."""
     while True:
         chunk = word(text, at) ^ _ZEROS
-        count = np.int64(trailing_zeros(((chunk + _PAST_NINE) | chunk) & _SIGNS)) >> 3
+        count = signed(trailing_zeros(((chunk + _PAST_NINE) | chunk) & _SIGNS)) >> 3
         if mantissa >= _ROOM[U(count)]:
             break
         shift = U(32 - 4 * count)
         chunk = (chunk << shift << shift) * U(10 << 8 | 1) >> U(8) & U(0x00FF00FF00FF00FF)
         chunk = chunk * U(100 << 16 | 1) >> U(16) & U(0x0000FFFF0000FFFF)
-        mantissa = mantissa * _TENS[U(count)] + np.int64(chunk * U(10000 << 32 | 1) >> U(32))
+        mantissa = mantissa * _TENS[U(count)] + signed(chunk * U(10000 << 32 | 1) >> U(32))
         at += count
         if count < 8:
             return at, mantissa, 0
@@ -186,7 +190,7 @@ def stamp(text: Bytes, start: int) -> tuple[int, float]:
 
 @lean_kernel
 def _pair(text: Bytes, at: int) -> int:
-    return 10 * (np.int64(text[U(at)]) - _ZERO) + np.int64(text[U(at + 1)]) - _ZERO
+    return 10 * (signed(text[U(at)]) - _ZERO) + signed(text[U(at + 1)]) - _ZERO
 
 
 @lean_kernel
@@ -194,7 +198,7 @@ def zigzag(text: Bytes, at: int) -> tuple[int, float]:
     """An Avro integer of up to 63 bits."""
     bits = 0
     for count in range(9):
-        byte = np.int64(text[U(at + count)])
+        byte = signed(text[U(at + count)])
         bits |= (byte & 127) << (7 * count)
         if byte < 128:
             return at + count + 1, float((bits >> 1) ^ -(bits & 1))

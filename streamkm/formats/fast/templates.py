@@ -86,15 +86,12 @@ class Templates:
     def __init__(self) -> None:
         self._nodes, self._plans, self._cells = _Table(_NODE), _Table(_PLAN), _Table(_CELL)
         self._literals = _Table(np.dtype(np.uint8), PADDING)
+        self.bytes = 0
         self._nodes.add([(0, 0, Token.NOTHING, 0, 0, 0, NONE, NONE)] * len(Place))  # a root for each place
 
     @property
     def tables(self) -> tuple[NDArray[Any], ...]:
         return self._nodes.items, self._literals.items, self._plans.items, self._cells.items
-
-    @property
-    def bytes(self) -> int:
-        return sum(table.nbytes for table in self.tables)
 
     def add(self, template: Template, before: Place, after: Place) -> None:
         node = int(before)
@@ -108,6 +105,7 @@ class Templates:
                 first = self._cells.add(list(map(tuple, plan.cells)))
                 entity = self._store(plan.prefix), len(plan.prefix), plan.name
                 self._plans.add([(*entity, plan.model, plan.time, first, self._cells.count)])
+        self.bytes = sum(table.nbytes for table in self.tables)
 
     def _branch(self, parent: int, blank: Blank, after: int = NONE) -> int:
         """Find or make the node below `parent` that reads this blank."""
