@@ -5,8 +5,8 @@ import secrets
 import numpy as np
 
 from streamkm.arrays import Bytes, Codes, Ints, grown
-from streamkm.formats.fast.lean import lean_kernel
 from streamkm.formats.fast.scan import U, signed
+from streamkm.jit import lean_kernel
 from streamkm.rows import Series
 
 _OVERHEAD = 150  # bytes that Python spends on a name, a series or a tag besides its text

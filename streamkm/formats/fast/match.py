@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from streamkm.arrays import Bytes, Codes, Floats, Ints
 from streamkm.formats.columns import CELLS, MISSING, ROWS, Columns
-from streamkm.formats.fast.lean import lean_kernel
 from streamkm.formats.fast.order import copy, sort_fields, sort_json
 from streamkm.formats.fast.scan import (
     ENDS_QUOTED,
@@ -27,6 +26,7 @@ from streamkm.formats.fast.templates import NONE, SAME, Reading
 from streamkm.formats.holes import Place, Syntax, Token
 from streamkm.formats.values import LARGEST, LATEST, epoch
 from streamkm.formats.vocabulary import slot_of
+from streamkm.jit import lean_kernel
 
 READ, UNKNOWN_SHAPE, UNKNOWN_NAME, DOUBTFUL = range(4)
 

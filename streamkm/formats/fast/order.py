@@ -5,8 +5,8 @@ So the message means what it meant, and is valid only if it was. Where that is u
 """
 
 from streamkm.arrays import Bools, Bytes, Ints
-from streamkm.formats.fast.lean import lean_kernel
 from streamkm.formats.fast.scan import ENDS_QUOTED, U, ends, signed
+from streamkm.jit import lean_kernel
 
 MOST_MEMBERS = 2048
 START, END, KEY, ORDER, OUTER = range(5)

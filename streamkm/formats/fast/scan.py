@@ -11,8 +11,8 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamkm.arrays import Bools, Bytes
-from streamkm.formats.fast.lean import lean_kernel
 from streamkm.formats.values import LATEST
+from streamkm.jit import lean_kernel
 
 FAILED = -1
 PADDING = 32
