@@ -17,6 +17,7 @@ from urllib.parse import quote, unquote, urlsplit
 import numpy as np
 
 from streamkm.alerts import Alert
+from streamkm.incidents.wording import number
 from streamkm.pipeline import Pipeline
 from streamkm.records import Outcome, Vitals
 from streamkm.telemetry.settings import AlertmanagerSettings
@@ -209,15 +210,13 @@ class Replica:
 
 
 def _annotations(event: Alert) -> dict[str, str]:
-    causes = [
-        f"{cause.metric} is {cause.value:.4g} (expected {cause.expected:.4g})" for cause in event.causes
-    ]
+    causes = [f"{c.metric} is {number(c.value)} (expected {number(c.expected)})" for c in event.causes]
     annotations = {
         "summary": event.summary,
         "description": "\n".join(causes),
         "current_severity": event.severity,
-        "score": f"{event.score:.3g}" if event.score else "",
-        "threshold": f"{event.threshold:.3g}" if event.threshold else "",
+        "score": number(event.score) if event.score else "",
+        "threshold": number(event.threshold) if event.threshold else "",
         "mode": event.mode.name if event.mode else "",
         "repeats": event.repeats,
     }

@@ -1,7 +1,6 @@
 """The few entities that have series of their own."""
 
 import heapq
-import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
@@ -10,6 +9,7 @@ import numpy as np
 from prometheus_client.metrics_core import Metric as Family
 
 from streamkm.alerts import Alert
+from streamkm.assemble.catalog import Patterns
 from streamkm.telemetry.catalogue import Metric
 from streamkm.telemetry.fleet import ranked
 from streamkm.telemetry.settings import TelemetrySettings
@@ -25,8 +25,7 @@ class Spotlight:
 
     def __init__(self, settings: TelemetrySettings) -> None:
         self._settings = settings
-        patterns = (".*".join(map(re.escape, pattern.split("*"))) for pattern in settings.pinned)
-        self._pin = re.compile("|".join(patterns), re.DOTALL)
+        self._pinned = Patterns(settings.pinned)
         self._alerted: deque[str] = deque(maxlen=settings.top_entities)
         self._top: list[str] = []
 
@@ -64,7 +63,7 @@ class Spotlight:
     def _choose(self, readings: Sequence[Reading], incidents: Sequence[Alert]) -> dict[str, Reading]:
         count = self._settings.top_entities
         names = chain.from_iterable(reading.slots for reading in readings) if self._settings.pinned else ()
-        pinned = heapq.nsmallest(self._settings.max_pinned, filter(self._pin.fullmatch, names))
+        pinned = heapq.nsmallest(self._settings.max_pinned, filter(self._pinned.match, names))
         candidates = chain(
             (alert.entity for alert in heapq.nlargest(count, incidents, key=_urgency)),
             self._alerted.copy(),

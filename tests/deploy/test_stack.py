@@ -48,7 +48,7 @@ def test_compose_pins_checks_and_confines_every_service(services):
 
 @pytest.fixture(scope="module")
 def stack(services, broker, tmp_path_factory):
-    """The compose stack without Grafana, with a standby, and with the fleet's history but not its live rows."""
+    """The compose stack with a standby, but without Grafana or the fleet's live rows."""
     folder, topic = tmp_path_factory.mktemp("stack"), f"stack-{time.time_ns()}"
     alertmanager, replicas = AlertmanagerServer(folder), [f"127.0.0.1:{free_port()}" for _ in range(2)]
 
