@@ -14,7 +14,9 @@ from streamkm.rows import Labels, Rows, Samples
 FRESH = 15.0  # seconds: a row this close to the wall clock is live, and waits for no drained source
 GRACE = 3.0  # seconds that any other row waits for a drained source, whose next batch may be on its way
 JITTER = 5.0  # seconds by which a row may lead the rows behind it and still be believed
-LOOKAHEAD = 4096  # rows of a source in which other entities are sought to vouch for a row's time
+HOUR = 3600.0
+WITNESSES = 7  # entities whose next rows vouch for the time of a row, its own among them
+LOOKAHEAD = 4096  # rows of a source that are waited for, if they hold fewer entities than that
 AHEAD = 2 * LOOKAHEAD  # rows held of one source at which it should be paused
 
 
@@ -26,7 +28,7 @@ class Merger:
 
     def __init__(self) -> None:
         self._sources: dict[str, int] = {}
-        self._reached: Floats = np.empty(0)  # by source: the time up to which it was released
+        self._clocks: Floats = np.empty(0)  # by source: its time as of its last released row
         self._held = Samples.empty()
         self._source: Codes = np.empty(0, np.int32)  # by held row
         self._due: Floats = np.empty(0)  # by held row: the wall time at which its grace ends
@@ -48,7 +50,7 @@ class Merger:
         codes = np.array(
             [self._sources.setdefault(name, len(self._sources)) for name, _, _ in feeds], np.int32
         )
-        self._reached = np.append(self._reached, np.full(len(self._sources) - len(self._reached), np.nan))
+        self._clocks = np.append(self._clocks, np.full(len(self._sources) - len(self._clocks), np.nan))
         fed, behind = np.zeros((2, len(self._sources)), bool)
         fed[codes] = True
         behind[codes] = [not drained for _, _, drained in feeds]
@@ -60,7 +62,7 @@ class Merger:
             self._now = now
             due[len(self) :][rows.time[len(self) :] < now - FRESH] = now + GRACE
 
-        keys, settled = merge_keys(rows.time, rows.entity.codes, source, self._reached)
+        keys, clocks, settled = merge_keys(rows.time, rows.entity.codes, source, self._clocks)
         order = np.argsort(keys, kind="stable")
         count = len(order)
         if not final:
@@ -69,7 +71,7 @@ class Merger:
             stop = keys[order] > np.where(due[order] > self._now, for_all, for_backlog)
             count = int(stop.argmax()) if stop.any() else count
         released, kept = order[:count], order[count:]
-        self._reached[source[released]] = keys[released]
+        self._clocks[source[released]] = clocks[released]
         self._held, self._source, self._due = rows.take(kept), source[kept], due[kept]
         if len(rows.metric.values) + len(rows.entity.values) > 2 * _names(feeds) + len(self._held.value):
             self._held = _trimmed(self._held)
@@ -96,7 +98,7 @@ class Merger:
             "value": held.value,
             "source": self._source,
             "due": self._due,
-            "reached": self._reached.copy(),
+            "clocks": self._clocks.copy(),
         }
 
     def restore(self, arrays: Arrays) -> None:
@@ -108,7 +110,7 @@ class Merger:
         self._held = Rows(entity, model, time, backfill, start, metric, value)
         self._now = float(arrays["now"][0])
         self._sources = {name: code for code, name in enumerate(names["source"])}
-        self._source, self._due, self._reached = arrays["source"], arrays["due"], arrays["reached"].copy()
+        self._source, self._due, self._clocks = arrays["source"], arrays["due"], arrays["clocks"].copy()
 
 
 def _names(feeds: Sequence[tuple[str, Samples, bool]]) -> int:
@@ -128,50 +130,66 @@ def _trimmed(rows: Samples) -> Samples:
 
 
 @kernel
-def merge_keys(time: Floats, entity: Codes, source: Codes, reached: Floats) -> tuple[Floats, Floats]:
-    """Give each row a key that never falls within its source, and each source its last settled key.
+def merge_keys(time: Floats, entity: Codes, source: Codes, clock: Floats) -> tuple[Floats, Floats, Floats]:
+    """Give each row's key, which never falls within its source, the source's clock as of each row, and
+    each source's last settled key. `clock` is where each source stood before these rows, or NaN.
 
-    A clock in the future would hold up the rows behind it, so the next two other entities of the source
-    vouch for each row: if both are earlier, it takes the earlier time. The key is settled once those two,
-    or LOOKAHEAD rows, have come. A clock in the past needs no care, as its rows follow those before them.
+    A row from the future would hold up those behind it. So one that is ahead of most of its witnesses (of
+    any, if they are too few to vote) takes the earliest of their times that is not behind the clock.
+    A key is settled once all its witnesses, or LOOKAHEAD rows, have come.
     """
-    rows, sources = len(time), len(reached)
-    witnesses = np.empty((rows, 2), np.int64)
-    following = np.zeros(rows, np.int64)
-    upcoming = np.full((sources, 3), -1)  # the next row of each of the next three entities
-    last = np.empty(sources, np.int64)
-    for row in range(rows - 1, -1, -1):
-        code = source[row]
-        first, second, third = upcoming[code, 0], upcoming[code, 1], upcoming[code, 2]
-        if first >= 0:
-            following[row] = following[first] + 1
-        else:
-            last[code] = row
-        if first >= 0 and entity[first] == entity[row]:
-            first, second = second, third
-        elif second >= 0 and entity[second] == entity[row]:
-            second = third
-        upcoming[code, 0], upcoming[code, 1], upcoming[code, 2] = row, first, second
-        witnesses[row, 0] = first if following[row] - following[first] <= LOOKAHEAD else -1
-        witnesses[row, 1] = second if following[row] - following[second] <= LOOKAHEAD else -1
-
-    keys = np.empty(rows)
-    latest, settled = np.full(sources, -np.inf), np.full(sources, -np.inf)
-    unsettled: Bools = np.zeros(sources, np.bool_)
-    for row in range(rows):
-        code, first, second = source[row], witnesses[row, 0], witnesses[row, 1]
-        key = time[row]
-        if second >= 0:
-            if max(time[first], time[second]) < key - JITTER:
-                key = min(time[first], time[second])
-        else:
-            # One witness, or only the entity's own last row: the source's earlier rows break the tie.
-            other = time[first if first >= 0 else last[code]]
-            before = latest[code] if latest[code] > -np.inf else reached[code]
-            if other < key - JITTER and abs(other - before) < abs(key - before):
-                key = other
-            unsettled[code] |= following[row] < LOOKAHEAD
+    witnesses, complete = _witnesses(time, entity, source, len(clock))
+    keys, clocks, clock = np.empty(len(time)), np.empty(len(time)), clock.copy()
+    latest, settled = np.full(len(clock), -np.inf), np.full(len(clock), -np.inf)
+    for row in range(len(time)):
+        code, key, earliest = source[row], time[row], np.inf
+        for witness in range(witnesses.shape[1]):
+            earliest = min(earliest, witnesses[row, witness])
+        if earliest < key - JITTER or np.isnan(clock[code]):
+            median = _median(witnesses[row, :-1])
+            clock[code] = median - HOUR if np.isnan(clock[code]) else min(clock[code], median)
+            if median < key - JITTER or witnesses[row, 2] == np.inf:
+                for other in witnesses[row]:
+                    if clock[code] - JITTER <= other < time[row] - JITTER:
+                        key = min(key, other)
         keys[row] = latest[code] = max(latest[code], key)
-        if not unsettled[code]:
+        clocks[row] = clock[code] = max(clock[code], key)
+        if complete[row]:
             settled[code] = keys[row]
-    return keys, settled
+    return keys, clocks, settled
+
+
+@kernel
+def _witnesses(time: Floats, entity: Codes, source: Codes, sources: int) -> tuple[Floats, Bools]:
+    """For each row, the next time of each of the next few entities in its source, its own first, and
+    then the source's last time; infinity stands for none. Also whether more rows could add to these."""
+    witnesses, complete = np.empty((len(time), WITNESSES + 1)), np.empty(len(time), np.bool_)
+    times, names = np.full((sources, WITNESSES + 1), np.inf), np.full((sources, WITNESSES), -1)
+    following = np.zeros(sources, np.int64)
+    for row in range(len(time) - 1, -1, -1):
+        code, name, when = source[row], np.int64(entity[row]), time[row]
+        if not following[code]:
+            times[code, -1] = when
+        for place in range(WITNESSES):
+            name, names[code, place] = names[code, place], name
+            when, times[code, place] = times[code, place], when
+            if name == entity[row]:
+                break
+        for place in range(WITNESSES + 1):
+            witnesses[row, place] = times[code, place]
+        complete[row] = names[code, -1] >= 0 or following[code] >= LOOKAHEAD
+        following[code] += 1
+    return witnesses, complete
+
+
+@kernel
+def _median(times: Floats) -> float:
+    """The upper median of the finite times."""
+    median = -np.inf
+    for time in times:
+        below = finite = 0
+        for other in times:
+            below, finite = below + (other < time), finite + (other < np.inf)
+        if below <= finite // 2 and time < np.inf:
+            median = max(median, time)
+    return median
