@@ -7,6 +7,7 @@ from contextlib import closing
 from threading import Event
 from typing import Any
 
+from kafka import TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.errors import InconsistentGroupProtocolError, KafkaError
 from kafka.structs import ConsumerGroupMetadata
@@ -67,6 +68,8 @@ class Group:
         while not leave.is_set():
             try:
                 with clients.explained(), closing(self._member()) as consumer:
+                    # This waits for the topic's metadata, without which a leader would deal out nothing.
+                    consumer.beginning_offsets([TopicPartition(self._layout.names.state, 0)])
                     while not leave.is_set():
                         self._poll(consumer, leave)
             except InconsistentGroupProtocolError:

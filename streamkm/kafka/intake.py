@@ -10,7 +10,6 @@ import numpy as np
 from streamkm.kafka import clients
 from streamkm.kafka.batches import Batch, BatchReader
 from streamkm.kafka.settings import KafkaSettings
-from streamkm.records import Messages
 
 _ROUND_BYTES = 24 << 20
 _FRESH_SECONDS = 5.0
@@ -78,11 +77,10 @@ def _pieces(batch: Batch, mark: int, count: int) -> Iterator[Batch]:
     whole, length = batch.messages, len(batch.messages)
     cuts = {int(np.searchsorted(whole.position, mark)), *(length * n // count for n in range(count))}
     for start, stop in pairwise([0, *sorted(cuts - {0, length}), length]):
-        columns = whole.start, whole.end, whole.position, whole.time, whole.keyed
         first = int(whole.position[start]) if start else batch.first
         following = int(whole.position[stop]) if stop < length else batch.next
         yield batch._replace(
-            messages=Messages(whole.data, *(column[start:stop] for column in columns)),
+            messages=whole.part(slice(start, stop)),
             first=first,
             next=following,
             damaged=batch.damaged if stop == length else (),
