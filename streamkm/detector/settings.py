@@ -1,5 +1,6 @@
 """The detector's settings."""
 
+import re
 from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
@@ -27,6 +28,9 @@ class Rule(Section):
         allow_inf_nan=False,
         description="The least deviation that counts, as a fraction of the expected value.",
     )
+
+    def matches(self, name: str) -> bool:
+        return re.fullmatch(re.escape(self.metric).replace(r"\*", ".*"), name, re.DOTALL) is not None
 
 
 class DetectorSettings(Section):

@@ -1,0 +1,83 @@
+"""An entity's run of flagged rows, and how one that lasts becomes normal."""
+
+import numpy as np
+
+from streamkm.detector.layout import ABSORBED, CHANGE, SAMPLE, Record, Records
+from streamkm.detector.patterns import add, hour_bit, recur
+from streamkm.detector.season import daily
+from streamkm.detector.simd import clip, known, least, load, most, store, where
+from streamkm.detector.tuning import DAY, HOUR, QUIET_ROWS, YOUTH
+from streamkm.jit import kernel
+
+_FEWEST_ROWS = 6  # of a change that lasts
+_RECENT_ROWS = 32
+
+
+@kernel
+def extend(entity: Record, trails: Records, rows: Records, time: float, excess: float) -> None:
+    """Add a flagged row."""
+    if not entity.flagged:
+        entity.start, entity.lasted, entity.hours, entity.worst = time, 0, 0, 0
+    entity.flagged += 1
+    entity.quiet = 0
+    entity.hours |= hour_bit(time)
+    for b in range(len(trails)):
+        trail, row = trails[b], rows[b]
+        value = where(load(row.counted), load(row.value), np.nan)
+        gap, change = value - load(row.expected), abs(value - load(trail.level))
+        if entity.flagged == 1:
+            store(trail.low, np.inf)
+            store(trail.high, -np.inf)
+            store(trail.shift, 0)
+            store(trail.jitter, 0)
+        if excess > entity.worst:
+            store(trail.peak, value)
+            store(trail.gap, gap)
+        store(trail.low, least(value, load(trail.low)))
+        store(trail.high, most(value, load(trail.high)))
+        rate = 1 / min(entity.flagged / 2 + 0.5, _RECENT_ROWS)
+        store(trail.shift, load(trail.shift) + rate * where(known(gap), gap - load(trail.shift), 0))
+        if entity.flagged > 1:  # the first change is the onset itself
+            store(
+                trail.jitter, load(trail.jitter) + rate * where(known(change), change - load(trail.jitter), 0)
+            )
+    entity.worst = max(entity.worst, excess)
+
+
+@kernel
+def settle(
+    model: Record, blocks: Records, entity: Record, trails: Records, elapsed: float, lasting: float
+) -> bool:
+    """End the excursion if it is over or has lasted, and tell whether it has become normal."""
+    entity.lasted += min(elapsed, HOUR) if entity.flagged > 1 else 0
+    if entity.quiet >= QUIET_ROWS:
+        entity.flagged = 0
+        return recur(model, blocks, entity, trails)
+    if entity.quiet or entity.lasted < lasting or entity.flagged < _FEWEST_ROWS:
+        return False
+    add(model, blocks, trails, ABSORBED, entity.start)
+    for b in range(len(blocks)):
+        _absorb(model, blocks[b], trails[b])
+    model.youth, model.span = YOUTH, min(model.span, max(SAMPLE, DAY / model.step))
+    model.fitted = model.due = model.rows
+    entity.flagged, entity.score = 0, 0
+    return True
+
+
+@kernel
+def _absorb(model: Record, block: Record, trail: Record) -> None:
+    """Move half of the sample to the new level. The rest stays, so that a return is no anomaly either."""
+    shift, jitter = load(trail.shift), load(trail.jitter)
+    for point in range(0, model.sampled, 2):
+        store(block.sample[point], load(block.sample[point]) + shift)
+    store(block.mean, load(block.mean) + shift / 2)
+    store(block.deviation, most(most(load(block.deviation), abs(shift) / 2), jitter))
+    for view in range(len(block.spread)):
+        spread = load(block.spread[view])
+        noise = clip(jitter / spread, 1e15)
+        store(block.variance[view], most(load(block.variance[view]), noise * noise))
+    offset = load(trail.level) - daily(block, model.time)
+    store(trail.offset, where(known(offset), offset, 0))
+    store(trail.calm, load(trail.level))
+    for view in range(CHANGE):
+        store(trail.drift[view], 0)

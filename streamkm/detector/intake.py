@@ -1,0 +1,90 @@
+"""From a batch's cells to a model's lanes, and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamkm.arrays import Codes, Floats, Ints
+from streamkm.detector.layout import OPENING, Record, Records
+from streamkm.detector.simd import LANES, known, load, store
+from streamkm.detector.tuning import WARM
+from streamkm.jit import kernel
+
+_FARTHEST = 1e18
+
+
+class Cells(NamedTuple):
+    start: Ints  # of each row
+    metric: Codes
+    value: Floats
+    code: Codes  # the vocabulary's, for each of the batch's metrics
+    cell: Ints  # scratch, by the vocabulary's code; -1 between rows
+
+
+@kernel
+def locate(cells: Cells, row: int, blocks: Records, rows: Records) -> int:
+    """Find each lane's cell, and count the values that have no lane."""
+    start, metric, value, code, cell = cells
+    strangers = 0
+    for at in range(start[row], start[row + 1]):
+        if code[metric[at]] and not np.isnan(value[at]):
+            strangers += cell[code[metric[at]]] < 0  # once, even if the row holds a metric twice
+            cell[code[metric[at]]] = at
+    for b in range(len(blocks)):
+        for lane in range(LANES):
+            rows[b].cell[lane] = cell[blocks[b].metric[lane]]
+            strangers -= rows[b].cell[lane] >= 0
+    for at in range(start[row], start[row + 1]):
+        cell[code[metric[at]]] = -1
+    return strangers
+
+
+@kernel
+def read(values: Floats, block: Record, trail: Record, row: Record, learn: bool) -> None:
+    for lane in range(LANES):
+        row.value[lane] = np.nan
+        if row.cell[lane] < 0:
+            continue
+        value = values[row.cell[lane]]
+        if block.seen[lane] < OPENING:
+            if learn:
+                _open(block, lane, value)
+            continue
+        gain = block.gain[lane]
+        if gain == 0 and value != 0:
+            # Nothing says what a step away from zero means. Take the first as mild, unless it is many units.
+            gain = max(3.0, 5 / max(abs(value), 1e-300))
+            block.gain[lane] = gain
+        row.value[lane] = min(max((value - block.origin[lane]) * gain, -_FARTHEST), _FARTHEST)
+        if trail.metric[lane] != block.metric[lane]:
+            trail.metric[lane] = block.metric[lane]
+            trail.level[lane] = trail.calm[lane] = np.nan
+            trail.offset[lane] = trail.drift[0, lane] = trail.drift[1, lane] = 0
+    store(row.counted, known(load(row.value)))
+
+
+@kernel
+def _open(block: Record, lane: int, value: float) -> None:
+    """Keep a metric's first values in order, and take its origin and gain from the middle ones."""
+    values, place = block.opening[lane], int(block.seen[lane])
+    while place and values[place - 1] > value:
+        values[place] = values[place - 1]
+        place -= 1
+    values[place] = value
+    block.seen[lane] += 1
+    if block.seen[lane] == OPENING:
+        block.origin[lane] = values[OPENING // 2]
+        # A metric that has not varied is measured in sixths of its value.
+        unit = values[-2] / 2 - values[1] / 2 or abs(block.origin[lane]) / 6
+        block.gain[lane] = 1 / unit if unit > 1e-300 else 0
+
+
+@kernel
+def write(block: Record, row: Record, blame: float, expected: Floats, share: Floats) -> None:
+    """Give the cells of warm metrics their expected values, and their shares of `blame` if there is any."""
+    for lane in range(LANES):
+        if row.cell[lane] >= 0 and block.seen[lane] >= WARM:
+            gain = block.gain[lane]
+            expected[row.cell[lane]] = block.origin[lane] + row.expected[lane] / (gain or 1.0)
+            if blame:
+                share[row.cell[lane]] = row.blame[lane] / blame

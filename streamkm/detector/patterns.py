@@ -1,0 +1,128 @@
+"""Excursions that a model remembers, each as a box around the metrics that took part."""
+
+import numpy as np
+
+from streamkm.detector.layout import (
+    ACCEPTED,
+    ALL_HOURS,
+    DAY_HOURS,
+    MODE,
+    PATTERNS,
+    RECURRING,
+    SEEN,
+    Record,
+    Records,
+)
+from streamkm.detector.simd import fill, known, largest, least, load, most, store, where
+from streamkm.detector.tuning import DAY, HOUR, KNEE, LIKENESS, RECURRENCES
+from streamkm.jit import kernel
+
+
+@kernel
+def hour_bit(time: float) -> int:
+    return 1 << int(time / HOUR) % DAY_HOURS
+
+
+@kernel
+def holds(blocks: Records, rows: Records, pattern: int) -> bool:
+    outside = fill(0)
+    for b in range(len(blocks)):
+        value, low = load(rows[b].value), load(blocks[b].low[pattern])
+        outside += known(low) - (low <= value) * (value <= load(blocks[b].high[pattern]))
+    return not largest(outside)
+
+
+@kernel
+def match(model: Record, blocks: Records, rows: Records, time: float, lowest: int) -> int:
+    """The pattern of highest standing, and at least `lowest`, that holds the row; or -1."""
+    best = -1
+    for pattern in range(PATTERNS):
+        at_home = model.hours[pattern] & hour_bit(time)
+        if model.standing[pattern] >= lowest and at_home and holds(blocks, rows, pattern):
+            best, lowest = pattern, model.standing[pattern] + 1
+    return best
+
+
+@kernel
+def add(model: Record, blocks: Records, trails: Records, standing: int, time: float) -> int:
+    """Remember an excursion in place of the least deserving pattern; -1 if operators have taught them all."""
+    place, lowest = -1, np.inf
+    for pattern in range(PATTERNS):
+        days = abs(time - model.latest[pattern]) / DAY
+        merit = model.standing[pattern] * (1 + model.occurrences[pattern]) / (1 + days)
+        if model.standing[pattern] < ACCEPTED and merit < lowest:
+            place, lowest = pattern, merit
+    if place < 0:
+        return -1
+    model.standing[place], model.hours[place], model.latest[place] = standing, ALL_HOURS, time
+    model.occurrences[place], model.shares[place], model.pattern_ids[place] = 1, 0, 0
+    size = 0.0
+    for b in range(len(blocks)):
+        size = max(size, largest(most(abs(load(trails[b].gap)) / load(blocks[b].spread[MODE]), 0)))
+    for b in range(len(blocks)):
+        block, trail = blocks[b], trails[b]
+        spread, gap = load(block.spread[MODE]), abs(load(trail.gap))
+        margin = where(gap / spread >= min(KNEE, size / 2), most(KNEE * spread, LIKENESS / 2 * gap), np.nan)
+        store(block.peak[place], load(trail.peak))
+        store(block.low[place], load(trail.low) - margin)
+        store(block.high[place], load(trail.high) + margin)
+    return place
+
+
+@kernel
+def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bool:
+    """Count an excursion that has ended, and tell whether its like has now come often enough to be normal."""
+    pattern = _likest(model, blocks, trails)
+    hours = entity.hours | entity.hours << 1 | entity.hours >> 1
+    hours = (hours | hours >> DAY_HOURS | (entity.hours & 1) << DAY_HOURS - 1) & ALL_HOURS
+    if pattern < 0:
+        pattern = add(model, blocks, trails, SEEN, entity.start)
+        if pattern >= 0:
+            model.hours[pattern] = hours
+        return False
+    since = abs(entity.start - model.latest[pattern])
+    if since < 0.8 * HOUR:  # the same trouble flaring up again, or in another entity
+        return False
+    punctual = since > DAY / 2 and abs((since + DAY / 2) % DAY - DAY / 2) <= HOUR
+    model.hours[pattern] = model.hours[pattern] | hours if punctual else ALL_HOURS
+    model.occurrences[pattern] += 1.5 if punctual else 1
+    model.latest[pattern] = entity.start
+    for b in range(len(blocks)):
+        block, trail = blocks[b], trails[b]
+        margin = most(KNEE * load(block.spread[MODE]), LIKENESS / 2 * abs(load(trail.gap)))
+        # A metric that took no part this time was there by chance before.
+        involved = abs(load(trail.gap)) > load(block.spread[MODE])
+        low = least(load(trail.low) - margin, load(block.low[pattern]))
+        store(block.low[pattern], where(involved, low, np.nan))
+        store(block.high[pattern], most(load(trail.high) + margin, load(block.high[pattern])))
+    if model.occurrences[pattern] < RECURRENCES:
+        return False
+    model.standing[pattern] = RECURRING
+    identify(model, pattern)
+    return True
+
+
+@kernel
+def identify(model: Record, pattern: int) -> None:
+    if not model.pattern_ids[pattern]:
+        model.next_id += 1
+        model.pattern_ids[pattern] = model.next_id
+
+
+@kernel
+def _likest(model: Record, blocks: Records, trails: Records) -> int:
+    """The pattern whose peak is most like this excursion's, in the metrics that either involves; or -1."""
+    best, closest = -1, LIKENESS
+    for pattern in range(PATTERNS):
+        apart = size = fill(0)
+        for b in range(len(blocks)):
+            block, trail = blocks[b], trails[b]
+            gap = most(abs(load(trail.gap)) / load(block.spread[MODE]), 0)
+            difference = abs(load(trail.peak) - load(block.peak[pattern])) / load(block.spread[MODE])
+            size = most(size, gap)
+            apart = most(
+                apart, where(known(load(block.low[pattern])), least(difference, np.inf), gap) - KNEE / 2
+            )
+        if model.standing[pattern] in (SEEN, RECURRING) and largest(apart) < closest * largest(size):
+            best, closest = pattern, largest(apart) / largest(size)
+    return best

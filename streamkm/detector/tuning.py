@@ -1,0 +1,56 @@
+"""The constants of the method, which docs/detection.md explains. One set serves all data."""
+
+HOUR, DAY = 3600.0, 86400.0
+
+# Warm-up, in rows
+UNSEEN = 3  # a model takes no memory before this many rows have passed
+FIRST_FIT = 48
+WARM = 200
+CAUTION = 40.0  # limits are wider by this, over the number of rows
+
+# Forgetting
+MEMORY = 7 * 86400.0
+FEWEST_ROWS = 2000.0  # that the memory spans, however long the step
+MOST_ROWS = 1e6  # beyond which float32 could not resolve an update
+YOUTH = 1.5 * 86400.0  # until then a model has not seen a whole day, and expects metrics to wander
+ABSENCE = 86400.0  # after which a metric leaves its model
+WINSOR = 5.0  # no residual teaches more than one of this many spreads
+
+# K-means
+FITTED = 12.0  # the most clusters that a refit seeks
+REFIT_ROWS = 512.0
+RATE_FLOOR = 0.001
+REGULAR = 4  # visits after which a refit keeps a cluster that the sample has lost
+
+# The space
+LEVEL_RATE = 0.3  # a row
+PROFILE_RATE = 0.3  # a day
+OFFSET_TIME = 6 * 3600.0
+SKILL = 0.8  # the season counts where it leaves less than this share of a metric's deviation
+RESOLUTION = 0.03  # the least spread, as a share of the metric's deviation
+SPARSE = 0.125  # and as a share of its typical outlier
+SHRINKAGE = 0.1
+KNEE = 3.0  # beyond this many spreads, one metric adds only by the square root
+SMOOTHING = 0.3
+DRIFT_RATE = 0.15
+
+# Limits: the least for each sign of trouble, and its multiple of that sign's recent peaks
+BROAD_FLOOR = 2.0
+BROAD_GAIN = 2.6
+SUDDEN_FLOOR = 2.5
+SUDDEN_GAIN = 3.4
+LONE_FLOOR = 6.5
+LONE_GAIN = 3.0
+DRIFT_FLOOR = 3.5
+DRIFT_GAIN = 3.0
+PEAK_MEMORY = 86400.0
+PEAK_ROWS = 288.0
+PEAK_CLIP = 1.2  # as a multiple of the limit
+PEAK_LESSONS = 3.0  # the rows of one excursion that may raise limits
+LANDING = 2.5  # a sudden change counts up to this multiple of the distance at which it lands
+FOLD = 0.25  # the weight in the score of the one worst metric
+
+# Excursions
+QUIET_ROWS = 5
+RECURRENCES = 5.5  # a return at the same time of day counts one and a half
+LIKENESS = 0.35  # how far two peaks may differ, as a share of their size
