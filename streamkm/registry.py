@@ -7,6 +7,7 @@ import time
 import urllib.error
 import urllib.parse
 import urllib.request
+from functools import lru_cache
 from uuid import UUID
 
 import msgspec
@@ -53,7 +54,8 @@ class Registry:
         except OSError as error:
             raise UserError(f"cannot load input.registry.ca_file: {error.strerror}") from None
         self._authorization()
-        self._unknown: set[str] = set()  # so that a run of messages with one bad id costs one request
+        # The decoder keeps good schemas. This is so that a run of messages with a bad id costs one request.
+        self._recent = lru_cache(maxsize=64)(self._fetch)
         self._recheck = 0.0
 
     def schema(self, id: int | UUID) -> list[str]:
@@ -63,7 +65,7 @@ class Registry:
 
         def visit(path: str) -> None:
             visited.add(path)
-            schema = self._fetch(path) if len(visited) <= _MOST_REFERENCES else None
+            schema = self._recent(path) if len(visited) <= _MOST_REFERENCES else None
             if schema is None:
                 raise RefusalError(
                     "unknown_schema", f"the registry lacks schema {id}, or one that it refers to"
@@ -76,23 +78,21 @@ class Registry:
                     visit(other)
             texts[path] = schema.schema
 
+        if time.monotonic() > self._recheck:
+            self._recent.cache_clear()
+            self._recheck = time.monotonic() + _RECHECK_SECONDS
         if isinstance(id, int) and id >= 1 << 31:
             raise RefusalError("unknown_schema", "the schema id is negative")
         visit(f"schemas/guids/{id}" if isinstance(id, UUID) else f"schemas/ids/{id}")
         return list(texts.values())
 
     def _fetch(self, path: str) -> _Schema | None:
-        if time.monotonic() > self._recheck:
-            self._unknown, self._recheck = set(), time.monotonic() + _RECHECK_SECONDS
-        if path in self._unknown:
-            return None
         status, body = self._get(path)
         try:
             if status == 200:
                 return msgspec.json.decode(body, type=_Schema)
             # A proxy with nothing behind it says 404 too, but not in the registry's words.
             if status == 404 and msgspec.json.decode(body, type=_Failure):
-                self._unknown.add(path)
                 return None
         except ValueError:
             raise self._unavailable(f"answered {status}, but not as a registry does") from None

@@ -32,7 +32,7 @@ class Decoder:
         self.general = 0  # messages that have taken the general path
         self._settings, self._learn = settings, learn
         self._parser = parser(settings, schemas)
-        self._out = Columns.empty()
+        self._out = Columns.empty().with_room(1 << 10, 1 << 14)
         self._forget()
 
     def decode(self, messages: Messages) -> Decoded:
