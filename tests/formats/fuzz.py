@@ -17,7 +17,7 @@ from tests.formats.corpus import CASES, T0, decoder, dump, whole
 
 WORDS = [
     *b"0 -0 -0.0 1 2 01 1. .5 +1 - 1e5 1E+2 1e 1e308 1e-400 1e999 9007199254740993".split(),
-    *b'9000000 9000002 0.1e101 1767225600123 7289654400 null true NaN -Infinity nan t 5i'.split(),
+    *b"9000000 9000002 0.1e101 1767225600123 7289654400 null true NaN -Infinity nan t 5i".split(),
     *(b'""', b'"7"', b'" 7"', b'"1.2.3"', b"18446744073709551615"),
     *b'{ } [ ] {} [] , : " \\ \\" \\u0061 \\ud800 = # web-7 host entity incremental value'.split(),
     *b"2026-02-29T00:00:00Z 2028-02-29T23:59:59.999999999-23:59 1970-01-01T00:00:00+01:00".split(),
