@@ -29,7 +29,7 @@ RATE = "messages/CPU s"
 def run() -> Iterator[Result]:
     fleet, river = Fleet(ENTITIES, METRICS), _river()
     with topic() as source:
-        with _running(source) as daemon:
+        with running(source) as daemon:
             _rate(daemon, source, messages(fleet, WARM))
             rate = _rate(daemon, source, messages(fleet, TIMED))
             work = f"Daemon, JSON, {ENTITIES:,} entities x {METRICS} metrics"
@@ -39,21 +39,21 @@ def run() -> Iterator[Result]:
             for variant, figure in _variants(daemon, source, fleet):
                 yield Result(f"Daemon, {variant}", RATE, figure, "the daemon, as above", rate)
             yield _latency(source, fleet, rate / 2)
-            _wait(daemon, source)
+            wait(daemon, source)
         source.stage(messages(fleet, 1))()
         start = time.monotonic()
-        with _running(source) as daemon:
-            _wait(daemon, source)
+        with running(source) as daemon:
+            wait(daemon, source)
             work = f"Warm start, to the first commit, with {ENTITIES:,} models to restore"
             yield Result(work, "wall s", time.monotonic() - start, target=3, lower_is_better=True)
 
 
 @contextmanager
-def _running(source: Topic) -> Iterator[Daemon]:
+def running(source: Topic, **env: str) -> Iterator[Daemon]:
     options = "--bootstrap-servers", os.environ["STREAMKM_TEST_BROKER"], "--topic", source.name
     with tempfile.TemporaryDirectory() as folder:
-        names = {"STREAMKM_DELIVERY__NAME": source.name}
-        daemon = Daemon(Path(folder, "log"), *options, "--alerts-topic", f"{source.name}-alerts", env=names)
+        env["STREAMKM_DELIVERY__NAME"] = source.name
+        daemon = Daemon(Path(folder, "log"), *options, "--alerts-topic", f"{source.name}-alerts", env=env)
         try:
             with every_core():  # the daemon keeps to the one that it inherited
                 yield daemon
@@ -62,7 +62,7 @@ def _running(source: Topic) -> Iterator[Daemon]:
             daemon.stop(signal.SIGKILL)
 
 
-def _wait(daemon: Daemon, source: Topic) -> None:
+def wait(daemon: Daemon, source: Topic) -> None:
     """Until the daemon has committed all that the topic holds."""
     with closing(Consumer(client(group_id=source.name, isolation_level="read_uncommitted"))) as group:
         ends = [group.get_watermark_offsets(partition)[1] for partition in source.partitions]
@@ -83,7 +83,7 @@ def _rate(daemon: Daemon, source: Topic, batch: Sequence[Message], **producer: o
     clock = ~daemon.process.pid << 3 | 2  # as clock_getcpuclockid gives it
     before, start = _vectors(daemon), time.clock_gettime(clock)
     release()
-    _wait(daemon, source)
+    wait(daemon, source)
     if (scored := _vectors(daemon) - before) != len(batch):
         raise RuntimeError(f"The daemon scored {scored} of {len(batch)} messages:\n{daemon.log()}")
     return len(batch) / (time.clock_gettime(clock) - start)
