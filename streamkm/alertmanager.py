@@ -25,8 +25,8 @@ from streamkm.telemetry.settings import AlertmanagerSettings
 _log = logging.getLogger(__name__)
 
 _SEVERITIES = ("info", "warning", "critical")
-_CURRENT = 300.0  # rows at most this many seconds old show that a shard is not working off a backlog
-_SETTLE = 10.0  # on older rows, how long an incident must stay open: its end may be on its way to the topic
+_CURRENT = 300.0  # rows within this many seconds of the wall clock show that a shard has no backlog
+_SETTLE = 10.0  # on other rows, how long an incident must stay open: its end may be on its way to the topic
 _TIMEOUT = 5.0
 _BATCH = 500
 
@@ -115,10 +115,10 @@ class Alertmanager:
     def _release(self, outcome: Outcome) -> None:
         """Publish the shard's held incidents, if it has read far enough to know that they are still open."""
         now, times = time.time(), outcome.vectors.time
-        current = len(times) > 0 and np.median(times) > now - _CURRENT
+        current = len(times) > 0 and abs(np.median(times) - now) < _CURRENT
         if current or outcome.step.drained:
             for key, firing in list(self._held.items()):
-                recent = current or firing.event.time.timestamp() > now - _CURRENT
+                recent = current or abs(firing.event.time.timestamp() - now) < _CURRENT
                 if firing.shard == outcome.step.shard and (recent or now - firing.seen >= _SETTLE):
                     self._publish(key, firing)
 
