@@ -116,6 +116,7 @@ class Pipeline:
                 alerts += self._silences.stream(step, assembled.vectors)
             scores = self._judge(assembled.vectors, step.shard, alerts)
         lost = Counter(missing=sum(d.missing for d in decoded), entity_cap=len(merged) - len(samples))
+        lost["metric_limit"], self.models.left_out = self.models.left_out, 0
         notices = list(assembled.notices)
         if lost["entity_cap"]:
             notices.append("entities.limit is reached, so the samples of new entities are dropped")

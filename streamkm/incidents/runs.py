@@ -30,8 +30,10 @@ def mark(
         run = runs[slots[row]]
         if scores.anomalous[row] and heeded[row]:
             run["last"], run["quiet"] = times[row], 0
-            if (ratio := scores.score[row] / scores.threshold[row]) > 1.05 * run["peak"]:
-                run["peak"], marks[row] = ratio, PEAK if run["peak"] else PEAK | OPENED
+            ratio = scores.score[row] / scores.threshold[row]
+            if ratio > 1.05 * run["peak"]:
+                marks[row] = PEAK if run["peak"] else PEAK | OPENED
+                run["peak"] = ratio
         elif run["peak"]:
             run["quiet"] += 1
             if run["quiet"] >= rows and abs(times[row] - run["last"]) >= seconds:
