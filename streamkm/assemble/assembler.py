@@ -14,7 +14,7 @@ from streamkm.assemble.combine import combine
 from streamkm.assemble.lists import Lists
 from streamkm.assemble.reorder import MOST_HELD, SAMPLE, join
 from streamkm.assemble.settings import AssembleSettings
-from streamkm.assemble.tracks import EVICTED, EXCLUDED, FINDINGS, LATE, REASONS, SET_BACK, TRACK, Book
+from streamkm.assemble.tracks import EVICTED, EXCLUDED, FINDINGS, REASONS, SET_BACK, TRACK, Book
 from streamkm.assemble.whole import Batch, convert
 from streamkm.rows import Labels, Rows, Samples, Vectors
 
@@ -33,7 +33,6 @@ class Assembled(NamedTuple):
     vectors: Vectors
     dropped: Counter[str]  # values, by reason
     notices: list[str]
-    origin: Ints | None = None  # whole vectors: the input row of each, where some were dropped
 
 
 class Assembler:
@@ -58,11 +57,9 @@ class Assembler:
         codes = samples.entity.codes, samples.model.codes
         times = samples.time, samples.backfill
         batch = Batch(*codes, *times, samples.start, samples.metric.codes, samples.value, series)
-        origin = None
-        if self._whole:
-            vectors, origin = self._convert(samples, batch)
-        else:
-            vectors = self._join(samples, batch, now, drained, final)
+        vectors = (
+            self._convert(samples, batch) if self._whole else self._join(samples, batch, now, drained, final)
+        )
 
         tally = self._tally.tolist()
         self._tally[:] = 0
@@ -71,7 +68,7 @@ class Assembler:
         if tally[SET_BACK]:
             entity = samples.entity.values[tally[SET_BACK] - 1]
             notices.append(f"the clock of {entity!r} went back, and its new time is followed")
-        return Assembled(vectors, dropped, notices, origin)
+        return Assembled(vectors, dropped, notices)
 
     def waiting(self) -> Ints:
         """The slots that `assemble` may change although its samples do not name them."""
@@ -122,7 +119,7 @@ class Assembler:
     def restore(self, arrays: Arrays) -> None:
         self._swept = float(arrays["swept"][0])
 
-    def _convert(self, samples: Samples, batch: Batch) -> tuple[Vectors, Ints | None]:
+    def _convert(self, samples: Samples, batch: Batch) -> Vectors:
         timely = np.empty(len(samples), bool)
         rates = np.empty(0) if self._catalog.levels_only else samples.value.copy()
         row = 0
@@ -130,8 +127,7 @@ class Assembler:
             row = convert(self._book(), batch, row, timely, rates)
         if len(rates):
             samples = replace(samples, value=rates)
-        origin = np.flatnonzero(timely) if self._tally[LATE] else None
-        return self._named(samples if origin is None else samples.take(origin), batch.series), origin
+        return self._named(samples if timely.all() else samples.take(np.flatnonzero(timely)), batch.series)
 
     def _join(self, samples: Samples, batch: Batch, now: float | None, drained: bool, final: bool) -> Vectors:
         idle = np.empty(0, np.int64)

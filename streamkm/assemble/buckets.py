@@ -10,7 +10,7 @@ import numpy as np
 from streamkm.assemble.catalog import DELTA, LEVEL
 from streamkm.assemble.lists import Records
 from streamkm.assemble.tracks import expire
-from streamkm.jit import kernel
+from streamkm.jit import kernel, lean_kernel
 
 MINUTE = 60.0  # the width until one is learned, and the most that a learned bucket averages over
 LULL = 5.0  # seconds without a sample that end a bucket in which no series is still due
@@ -31,25 +31,25 @@ class Output(NamedTuple):
     cells: list[tuple[float, float]]  # series, value
 
 
-@kernel
+@lean_kernel
 def width(entity: Any) -> float:
     return float(entity.step or MINUTE)
 
 
-@kernel
+@lean_kernel
 def repeats_beyond(entity: Any, timing: Timing, time: float, gap: float) -> bool:
     """Whether a series' further sample is nearer to the next round than to the rest of this bucket."""
     return bool(time + gap / 2 >= entity.opened + (timing.interval or min(entity.step, MINUTE)))
 
 
-@kernel
+@lean_kernel
 def begins_next(entity: Any, timing: Timing, track: Any, time: float) -> bool:
     if track.time < entity.opened:
         return bool(time >= entity.opened + REACH * width(entity))
     return repeats_beyond(entity, timing, time, max(time - track.time, track.pace))
 
 
-@kernel
+@lean_kernel
 def has_ended(entity: Any, timing: Timing, tracks: Records, span: Any, time: float) -> bool:
     """Whether the open bucket is over, given that there are no more samples before `time`."""
     if time >= entity.opened + width(entity):
@@ -64,7 +64,7 @@ def has_ended(entity: Any, timing: Timing, tracks: Records, span: Any, time: flo
     return not entity.lacking
 
 
-@kernel
+@lean_kernel
 def is_alive(track: Any, time: float) -> bool:
     """Whether a series has missed no more than two samples."""
     return bool(not track.pace or time - track.time < 2.5 * track.pace)
@@ -87,7 +87,7 @@ def close(slot: int, entity: Any, timing: Timing, tracks: Records, span: Any, ou
     expire(tracks, span, time)
 
 
-@kernel
+@lean_kernel
 def usual_pace(tracks: Records, span: Any, pace: float, time: float) -> float:
     """The pace at which the median sample comes, to within a tenth, sought from the last answer."""
     while True:

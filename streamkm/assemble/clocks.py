@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 DAY = 86400.0
 
@@ -30,19 +30,19 @@ ENTITY = np.dtype(
 UNSEEN = np.array((-np.inf, -np.inf, np.nan, 0, 0, 0, -np.inf, np.nan, np.nan, np.nan, 0, 0, 0), ENTITY)
 
 
-@kernel
+@lean_kernel
 def far(step: float) -> float:
     """A difference in time beyond which two samples are not neighbours."""
     return max(300.0, 8 * step)
 
 
-@kernel
+@lean_kernel
 def paced(pace: float, previous: float, gap: float) -> float:
     """The median of the three, so that a pace changes only when two gaps in a row agree."""
     return max(min(previous, gap), min(max(previous, gap), pace))
 
 
-@kernel
+@lean_kernel
 def advance(entity: Any, time: float) -> None:
     """Note a timely sample."""
     if time - entity.high > far(entity.step):
@@ -50,7 +50,7 @@ def advance(entity: Any, time: float) -> None:
     entity.high, entity.stray = max(entity.high, time), np.nan
 
 
-@kernel
+@lean_kernel
 def set_back(entity: Any, time: float) -> bool:
     """Note a late sample, and say whether it shows that the entity's clock is not where it seemed.
 

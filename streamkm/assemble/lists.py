@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamkm.arrays import Ints, grown
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 Records = NDArray[Any]
 
@@ -62,9 +62,8 @@ class Lists:
 
     def _cells(self, slots: Ints) -> Ints:
         sizes = self.sizes(slots)
-        return np.repeat(self.spans["start"][slots] - (sizes.cumsum() - sizes), sizes) + np.arange(
-            sizes.sum()
-        )
+        shifts: Ints = np.repeat(self.spans["start"][slots] - (sizes.cumsum() - sizes), sizes)
+        return shifts + np.arange(len(shifts))
 
 
 class Arena(NamedTuple):
@@ -75,7 +74,7 @@ class Arena(NamedTuple):
     used: Ints
 
 
-@kernel
+@lean_kernel
 def reserve(items: Records, span: Any, used: Ints, count: int) -> None:
     """Make room after a list for `count` more items. This takes at most 1.5 times the new length from the
     free items, which the caller has seen to."""

@@ -84,7 +84,7 @@ class Merger:
 
     def state(self) -> Arrays:
         held = _trimmed(self._held)
-        labels = {"entity": held.entity, "model": held.model, "metric": held.metric}
+        labels: dict[str, Labels[Any]] = {"entity": held.entity, "model": held.model, "metric": held.metric}
         names = {key: column.values for key, column in labels.items()}
         return {
             "names": to_json(

@@ -16,14 +16,14 @@ from streamkm.assemble.tracks import (
     WRONG_CLOCK,
     Book,
     find,
-    insert,
     is_cramped,
     note,
     observe,
+    place_of,
     restart,
 )
 from streamkm.assemble.whole import Batch
-from streamkm.jit import kernel
+from streamkm.jit import kernel, lean_kernel
 
 MOST_HELD = 100_000  # samples of one entity; past this, its oldest wait no longer
 
@@ -41,50 +41,25 @@ def join(
     output = Output([(0.0, 0.0, 0.0, 0.0, 0.0)], [(0.0, 0.0)])  # Numba types a list by its first item
     output.rows.clear()
     output.cells.clear()
-    samples, rows, item = held.items, len(batch.time), first
+    entities, tracks, spans = book.entities, book.tracks.items, book.tracks.spans
+    rows, item = len(batch.time), first
     while item < rows + len(idle) and not is_cramped(book.tracks, book.max_series):
-        slot = np.int64(batch.entity[item]) if item < rows else idle[item - rows]
-        entity, span = book.entities[slot], held.spans[slot]
-        if item >= rows:
-            # While an entity is quiet, its time runs on with the wall clock.
-            release(book, held, timing, slot, entity.high + (now - entity.heard) - timing.wait, output)
-            item += 1
-            continue
-
-        time, count = batch.time[item], batch.start[item + 1] - batch.start[item]
-        if held.used[0] + 2 * (span.stop - span.start + count) > len(samples):
+        slot: int = int(batch.entity[item]) if item < rows else idle[item - rows]
+        entity = entities[slot]
+        if item >= rows:  # while an entity is quiet, its time runs on with the wall clock
+            horizon = entity.high + (now - entity.heard) - timing.wait
+        elif _lacks_room(held, slot, batch, item):
             break
-        wait = max(timing.wait, timing.patience * width(entity))
-        if time < max(entity.horizon, entity.high - wait):
-            if not set_back(entity, time):
-                book.tally[LATE] += count
-                item += 1
-                continue
-            turn_back(book, held, timing, slot, time, output)
-
-        if span.stop + count > span.limit:
-            reserve(samples, span, held.used, count)
-        place = span.stop
-        while place > span.start and samples[place - 1].time > time:
-            place -= 1
-        for later in range(span.stop - 1, place - 1, -1):
-            samples[later + count] = samples[later]
-        for cell in range(count):
-            sample, source = samples[place + cell], batch.start[item] + cell
-            sample.time, sample.backfill = time, batch.backfill[item]
-            sample.series, sample.value = batch.series[batch.metric[source]], batch.value[source]
-        span.stop += count
-
-        before = entity.high
-        advance(entity, time)
-        entity.model, entity.heard = batch.model[item], now
-        horizon = entity.high - wait
-        if horizon < entity.since:  # a leap ahead counts once the new clock has run a while, or leaps again
-            horizon = before - wait if before < entity.since else entity.horizon
-        if span.stop - span.start > MOST_HELD:
-            horizon = max(horizon, np.nextafter(samples[span.stop - MOST_HELD].time, np.inf))
-        if horizon > entity.horizon:
-            release(book, held, timing, slot, horizon, output)
+        elif _admits(book, held, timing, slot, batch, item):
+            if batch.time[item] < entity.horizon:
+                while _fill(book, held, timing, slot, np.inf):
+                    close(slot, entity, timing, tracks, spans[slot], output)
+                restart(book, slot, batch.time[item])
+            entity.heard, horizon = now, _hold(entity, held, timing, slot, batch, item)
+        else:
+            horizon = -np.inf
+        while horizon > entity.horizon and _fill(book, held, timing, slot, horizon):
+            close(slot, entity, timing, tracks, spans[slot], output)
         item += 1
 
     vectors, cells = np.empty((5, len(output.rows))), np.empty((2, len(output.cells)))
@@ -96,68 +71,108 @@ def join(
     return item, vectors, cells
 
 
-@kernel
-def turn_back(book: Book, held: Arena, timing: Timing, slot: int, time: float, output: Output) -> None:
-    """Follow an entity's clock back to `time`."""
-    entity, span = book.entities[slot], held.spans[slot]
-    if time < entity.horizon:
-        release(book, held, timing, slot, np.inf, output)
-        restart(book, slot, time)
-        return
-    # The leap reached no bucket, and can be undone without a trace.
-    while span.stop > span.start and held.items[span.stop - 1].time - time > far(entity.step):
-        span.stop -= 1
-        book.tally[WRONG_CLOCK] += 1
-    entity.high = max(time, held.items[span.stop - 1].time) if span.stop > span.start else time
-    entity.since = -np.inf
+@lean_kernel
+def _wait(entity: Any, timing: Timing) -> float:
+    return max(timing.wait, timing.patience * width(entity))
 
 
-@kernel
-def release(book: Book, held: Arena, timing: Timing, slot: int, horizon: float, output: Output) -> None:
-    """Put the samples before `horizon` into buckets. Those with equal times stay together."""
+@lean_kernel
+def _lacks_room(held: Arena, slot: int, batch: Batch, row: int) -> bool:
+    size = held.spans[slot].stop - held.spans[slot].start + batch.start[row + 1] - batch.start[row]
+    return bool(held.used[0] + 2 * size > len(held.items))
+
+
+@lean_kernel
+def _admits(book: Book, held: Arena, timing: Timing, slot: int, batch: Batch, row: int) -> bool:
+    """Whether a row is timely, or shows that its entity's clock was wrong."""
+    entity, span, time = book.entities[slot], held.spans[slot], batch.time[row]
+    if time >= max(entity.horizon, entity.high - _wait(entity, timing)):
+        return True
+    if not set_back(entity, time):
+        book.tally[LATE] += batch.start[row + 1] - batch.start[row]
+        return False
+    if time >= entity.horizon:  # the leap ahead reached no bucket, and can be undone without a trace
+        while span.stop > span.start and held.items[span.stop - 1].time - time > far(entity.step):
+            span.stop -= 1
+            book.tally[WRONG_CLOCK] += 1
+        entity.high = max(time, held.items[span.stop - 1].time) if span.stop > span.start else time
+        entity.since = -np.inf
+    return True
+
+
+@lean_kernel
+def _hold(entity: Any, held: Arena, timing: Timing, slot: int, batch: Batch, row: int) -> float:
+    """Sort a row's samples in among its entity's, and give the time before which none need wait longer."""
+    samples, span = held.items, held.spans[slot]
+    time, first, count = batch.time[row], batch.start[row], batch.start[row + 1] - batch.start[row]
+    reserve(samples, span, held.used, count)
+    place = span.stop
+    while place > span.start and samples[place - 1].time > time:
+        place -= 1
+        samples[place + count] = samples[place]
+    for cell in range(count):
+        sample = samples[place + cell]
+        sample.time, sample.backfill = time, batch.backfill[row]
+        sample.series, sample.value = batch.series[batch.metric[first + cell]], batch.value[first + cell]
+    span.stop += count
+
+    before, wait = entity.high, _wait(entity, timing)
+    advance(entity, time)
+    entity.model = batch.model[row]
+    horizon: float = entity.high - wait
+    if horizon < entity.since:  # a leap ahead counts once the new clock has run a while, or leaps again
+        horizon = before - wait if before < entity.since else entity.horizon
+    if span.stop - span.start > MOST_HELD:
+        horizon = max(horizon, np.nextafter(samples[span.stop - MOST_HELD].time, np.inf))
+    return horizon
+
+
+@lean_kernel
+def _fill(book: Book, held: Arena, timing: Timing, slot: int, horizon: float) -> bool:
+    """Put the samples before `horizon` into the open bucket. Stop early, and say so, if it must close first.
+
+    Samples with equal times stay together.
+    """
     entity, span, samples = book.entities[slot], held.spans[slot], held.items
-    tracks, own, entries = book.tracks.items, book.tracks.spans[slot], book.entries
+    tracks, own = book.tracks.items, book.tracks.spans[slot]
     entity.step = timing.interval or entity.step
-    while True:
-        stop, time = span.start, horizon
-        if span.start < span.stop and samples[span.start].time < horizon:
-            time = samples[span.start].time
-            while stop < span.stop and samples[stop].time == time:
-                stop += 1
-        if not np.isnan(entity.opened):
-            ended = has_ended(entity, timing, tracks, own, time)
-            for item in range(span.start, stop):
-                if ended:
-                    break
-                place = find(tracks, own, entries, np.int64(samples[item].series))
-                ended = place >= 0 and begins_next(entity, timing, tracks[place], time)
-            if ended:
-                close(slot, entity, timing, tracks, own, output)
-        if stop == span.start:
-            break
-
+    while span.start < span.stop and samples[span.start].time < horizon:
+        time, stop = samples[span.start].time, span.start
+        is_open = not np.isnan(entity.opened)
+        if is_open and has_ended(entity, timing, tracks, own, time):
+            return True
+        while stop < span.stop and samples[stop].time == time:
+            place = find(tracks, own, book.entries, samples[stop].series) if is_open else -1
+            if place >= 0 and begins_next(entity, timing, tracks[place], time):
+                return True
+            stop += 1
         for item in range(span.start, stop):
-            sample = samples[item]
-            series = np.int64(sample.series)
-            if entries[series].treatment == SKIPPED:
-                book.tally[EXCLUDED] += 1
-                continue
-            if np.isnan(sample.value):
-                continue
-            place = find(tracks, own, entries, series)
-            if place < 0:
-                place = insert(book, slot, series, place)
-            if place < 0:
-                continue
-            if tracks[place].time == time:
-                book.tally[DUPLICATE] += 1
-                continue
-            if np.isnan(entity.opened):
-                entity.opened, entity.backfill = time, True
-            entity.latest, entity.lacking = time, False
-            entity.backfill &= sample.backfill
-            finding = observe(tracks[place], time, sample.value, entity.opened, entity.step, np.int64(1))
-            note(entries[series], finding, book.tally)
+            _add(book, slot, samples[item])
         span.start = stop
+    if not np.isnan(entity.opened) and has_ended(entity, timing, tracks, own, horizon):
+        return True
     # A pause in delivery closes buckets, but makes no newer sample late.
-    entity.horizon = max(entity.horizon, min(horizon, np.nextafter(entity.high, np.inf)))
+    entity.horizon = max(
+        entity.horizon, horizon if horizon <= entity.high else np.nextafter(entity.high, np.inf)
+    )
+    return False
+
+
+@lean_kernel
+def _add(book: Book, slot: int, sample: Any) -> None:
+    entity, entry = book.entities[slot], book.entries[sample.series]
+    if entry.treatment == SKIPPED:
+        book.tally[EXCLUDED] += 1
+        return
+    place = -1 if np.isnan(sample.value) else place_of(book, slot, sample.series)
+    if place < 0:
+        return
+    track = book.tracks.items[place]
+    if track.time == sample.time:
+        book.tally[DUPLICATE] += 1
+        return
+    if np.isnan(entity.opened):
+        entity.opened, entity.backfill = sample.time, True
+    entity.latest, entity.lacking = sample.time, False
+    entity.backfill &= sample.backfill
+    note(entry, observe(track, sample.time, sample.value, entity.opened, entity.step, 1.0), book.tally)

@@ -8,7 +8,7 @@ from streamkm.arrays import Ints
 from streamkm.assemble.catalog import DELTA, FALLING, GUESSED, LEVEL, RISING, TOTAL
 from streamkm.assemble.clocks import far, paced
 from streamkm.assemble.lists import Arena, Records, reserve
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 RISES = 400  # samples without a fall after which a level is reported as rising
 TRIAL, FALLS = 32, 4  # a guessed counter that falls this often in its first samples is a level
@@ -45,13 +45,13 @@ class Book(NamedTuple):
     max_series: int
 
 
-@kernel
+@lean_kernel
 def is_cramped(tracks: Arena, max_series: int) -> bool:
     """Whether one entity's tracks could outgrow the free items, however often they move."""
     return bool(tracks.used[0] + 12 * max_series > len(tracks.items))
 
 
-@kernel
+@lean_kernel
 def find(tracks: Records, span: Any, entries: Records, series: int) -> int:
     """Where a series' track is, or else -1 - where it belongs."""
     key, low, count = entries[series].key, span.start, span.stop - span.start
@@ -64,14 +64,17 @@ def find(tracks: Records, span: Any, entries: Records, series: int) -> int:
     return int(-1 - low - (count > 0 and entries[tracks[low].series].key < key))
 
 
-@kernel
-def insert(book: Book, slot: int, series: int, missing: int) -> int:
-    """Start the track that `find` missed, and give its place, or -1 if the entity has too many."""
+@lean_kernel
+def place_of(book: Book, slot: int, series: int) -> int:
+    """Where a series' track is, which is started if need be. -1 if the entity has too many."""
     tracks, span = book.tracks.items, book.tracks.spans[slot]
+    found = find(tracks, span, book.entries, series)
+    if found >= 0:
+        return found
     if span.stop - span.start >= book.max_series:
         book.tally[SERIES_LIMIT] += 1
         return -1
-    rank = -1 - missing - span.start
+    rank = -1 - found - span.start
     reserve(tracks, span, book.tracks.used, 1)
     place: int = span.start + rank
     for item in range(span.stop, place, -1):
@@ -84,8 +87,8 @@ def insert(book: Book, slot: int, series: int, missing: int) -> int:
     return place
 
 
-@kernel
-def observe(track: Any, time: float, value: float, opened: float, step: float, stride: int) -> int:
+@lean_kernel
+def observe(track: Any, time: float, value: float, opened: float, step: float, stride: float) -> int:
     """Add a later sample to the bucket that began at `opened`, and give any finding about the series.
 
     A level's sample stands for `stride` of them.
@@ -124,14 +127,14 @@ def observe(track: Any, time: float, value: float, opened: float, step: float, s
     return finding
 
 
-@kernel
+@lean_kernel
 def note(entry: Any, finding: int, tally: Ints) -> None:
     if finding & ~entry.found:
         entry.found |= finding
         tally[FINDINGS] += 1
 
 
-@kernel
+@lean_kernel
 def expire(tracks: Records, span: Any, time: float) -> None:
     kept = span.start
     for item in range(span.start, span.stop):
@@ -142,7 +145,7 @@ def expire(tracks: Records, span: Any, time: float) -> None:
     span.stop = kept
 
 
-@kernel
+@lean_kernel
 def restart(book: Book, slot: int, time: float) -> None:
     """Follow an entity's clock back to `time`. Nothing measured by the other clock carries over."""
     entity, span = book.entities[slot], book.tracks.spans[slot]

@@ -7,8 +7,8 @@ import numpy as np
 from streamkm.arrays import Bools, Codes, Floats, Ints
 from streamkm.assemble.catalog import LEVEL, SKIPPED
 from streamkm.assemble.clocks import advance, paced, set_back
-from streamkm.assemble.tracks import LATE, Book, expire, find, insert, is_cramped, note, observe, restart
-from streamkm.jit import kernel
+from streamkm.assemble.tracks import LATE, Book, expire, is_cramped, note, observe, place_of, restart
+from streamkm.jit import lean_kernel
 
 STRIDE = 32  # levels are tracked only to see whether they keep rising, and so only in one row of this many
 
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     series: Codes  # the catalog's code for each code of `metric`
 
 
-@kernel
+@lean_kernel
 def convert(book: Book, batch: Batch, first: int, timely: Bools, rates: Floats) -> int:
     """Mark the timely rows and put their counters' rates into `rates`, which is empty if there are none.
 
@@ -36,7 +36,7 @@ def convert(book: Book, batch: Batch, first: int, timely: Bools, rates: Floats) 
     for row in range(first, len(batch.time)):
         if is_cramped(book.tracks, book.max_series):
             return row
-        slot, time = np.int64(batch.entity[row]), batch.time[row]
+        slot, time = np.int64(batch.entity[row]).item(), batch.time[row]
         entity = book.entities[slot]
         timely[row] = time >= entity.high or set_back(entity, time)
         if not timely[row]:
@@ -53,24 +53,20 @@ def convert(book: Book, batch: Batch, first: int, timely: Bools, rates: Floats) 
         if not watched and not len(rates):
             continue
 
-        span = book.tracks.spans[slot]
         for cell in range(batch.start[row], batch.start[row + 1]):
-            series, value = np.int64(batch.series[batch.metric[cell]]), batch.value[cell]
+            series, value = batch.series[batch.metric[cell]], batch.value[cell]
             treatment = entries[series].treatment
             if treatment == SKIPPED or (treatment == LEVEL and not watched) or np.isnan(value):
                 continue
-            place = find(tracks, span, entries, series)
-            if place < 0:
-                place = insert(book, slot, series, place)
-            rate = np.nan
+            place, rate = place_of(book, slot, series), np.nan
             if place >= 0:
                 track = tracks[place]
                 if time > track.time:
-                    stride = STRIDE if treatment == LEVEL else 1
+                    stride = STRIDE if treatment == LEVEL else 1.0
                     note(entries[series], observe(track, time, value, time, entity.step, stride), book.tally)
                 rate = track.amount / track.weight
             if treatment != LEVEL:
                 rates[cell] = rate if np.isfinite(rate) else np.nan
         if watched:
-            expire(tracks, span, time)
+            expire(tracks, book.tracks.spans[slot], time)
     return len(batch.time)

@@ -147,9 +147,8 @@ def test_whole_vectors_that_need_no_change_are_not_copied():
     batch = samples([Row("web", n, {"cpu": n, "mem": nan}) for n in range(5)])
     result = Bench(whole=True).feed(batch).last
     assert result.vectors.value is batch.value
-    assert result.origin is None
 
 
 def test_a_repeated_time_passes_and_an_older_one_is_counted():
     bench = assembled([Row("web", time, {"cpu": 1, "mem": 2}) for time in (0, 10, 10, 5, 20)], whole=True)
-    assert (bench.last.origin.tolist(), bench.dropped) == ([0, 1, 2, 4], {"late": 2})
+    assert ([row.time for row in bench.vectors], bench.dropped) == ([0, 10, 10, 20], {"late": 2})
