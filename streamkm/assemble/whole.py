@@ -36,7 +36,7 @@ def convert(book: Book, batch: Batch, first: int, timely: Bools, rates: Floats) 
     for row in range(first, len(batch.time)):
         if is_cramped(book.tracks, book.max_series):
             return row
-        slot, time = np.int64(batch.entity[row]).item(), batch.time[row]
+        slot, time = batch.entity[row], batch.time[row]
         entity = book.entities[slot]
         timely[row] = time >= entity.high or set_back(entity, time)
         if not timely[row]:

@@ -99,6 +99,7 @@ def _init(add: Add) -> None:
     flag = add("init", "Sample a topic or a file, and write a config for it.", *_INPUT).add_argument
     flag("file", nargs="?", metavar="FILE", help="sample this file, not a topic")
     flag("--output", type=Path, metavar="FILE", help="write the config here (default: standard output)")
+    flag("--force", action="store_true", help="replace that file if it exists")
 
 
 def _check(add: Add) -> None:
