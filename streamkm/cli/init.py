@@ -198,7 +198,9 @@ def _yaml(value: object) -> str:
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_yaml, value))}]"
     if isinstance(value, str):
-        return yaml.safe_dump(value, default_style='"', width=math.inf).strip()
+        return yaml.safe_dump(
+            value, default_style='"', width=math.inf, allow_unicode=value.isprintable()
+        ).strip()
     return str(value).lower()
 
 
