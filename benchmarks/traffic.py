@@ -21,8 +21,8 @@ Message = tuple[str, bytes]  # key and payload
 
 def client(**options: object) -> dict[str, Any]:
     """librdkafka's settings, with `_` for `.`."""
-    options |= {"bootstrap_servers": os.environ["STREAMKM_TEST_BROKER"], "log_level": 3}
-    return {name.replace("_", "."): value for name, value in options.items()}
+    options |= {"bootstrap_servers": os.environ["STREAMKM_TEST_BROKER"]}
+    return {name.replace("_", "."): value for name, value in options.items()} | {"log_level": 3}
 
 
 def messages(fleet: Fleet, steps: int, precise: bool = False, shuffled: bool = False) -> list[Message]:
