@@ -71,8 +71,8 @@ class History:
         held = self._held[source]
         count = int(np.searchsorted(held.position, stop))
         more = count < len(held) and stop < self._stops[source]
-        self._held[source] = _part(held, slice(count, None)) if more else Messages.of([])
-        return _part(held, slice(count))
+        self._held[source] = held.part(slice(count, None)) if more else Messages.of([])
+        return held.part(slice(count))
 
     def _fetch(self, sources: set[str]) -> None:
         """Get further in at least one of these sources, none of which may hold messages."""
@@ -118,11 +118,6 @@ def sample(settings: KafkaSettings, names: Sequence[str], count: int) -> dict[st
     newest = {source: offsets[-share:] for source, offsets in whole.items()}
     with History(settings, newest) as history:
         return {source: history.take(source, part.stop) for source, part in newest.items()}
-
-
-def _part(messages: Messages, rows: slice) -> Messages:
-    columns = messages.start, messages.end, messages.position, messages.time, messages.keyed
-    return Messages(messages.data, *(column[rows] for column in columns))  # type: ignore[arg-type]
 
 
 def _join(parts: Sequence[Messages]) -> Messages:

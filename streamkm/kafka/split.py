@@ -8,7 +8,7 @@ from crc32c import crc32c
 from numpy.typing import NDArray
 
 from streamkm.arrays import Bools, Bytes, Floats, Ints
-from streamkm.jit import kernel
+from streamkm.jit import kernel, lean_kernel
 from streamkm.kafka.compression import LIMIT, Inflater, InflationError
 from streamkm.records import Messages
 
@@ -176,7 +176,7 @@ def _records(data: Bytes, batches: Batches, first: int) -> tuple[Ints, Ints, Int
     return start[:count], end[:count], position[:count], time[:count], keyed[:count]
 
 
-@kernel
+@lean_kernel
 def _integer(data: Bytes, at: int, size: int) -> int:
     """Read a signed big-endian number."""
     value = np.int64(np.int8(data[at]))
@@ -185,7 +185,7 @@ def _integer(data: Bytes, at: int, size: int) -> int:
     return value  # type: ignore[return-value]
 
 
-@kernel
+@lean_kernel
 def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Read a zigzag varint, and say where it ends. One that runs over `end` reads as -2, never a length."""
     value = 0
