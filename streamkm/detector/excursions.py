@@ -7,13 +7,13 @@ from streamkm.detector.patterns import add, hour_bit, recur
 from streamkm.detector.season import daily
 from streamkm.detector.simd import clip, known, least, load, most, store, where
 from streamkm.detector.tuning import DAY, HOUR, QUIET_ROWS, YOUTH
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 _FEWEST_ROWS = 6  # of a change that lasts
 _RECENT_ROWS = 32
 
 
-@kernel
+@lean_kernel
 def extend(entity: Record, trails: Records, rows: Records, time: float, excess: float) -> None:
     """Add a flagged row."""
     if not entity.flagged:
@@ -44,7 +44,7 @@ def extend(entity: Record, trails: Records, rows: Records, time: float, excess: 
     entity.worst = max(entity.worst, excess)
 
 
-@kernel
+@lean_kernel
 def settle(
     model: Record, blocks: Records, entity: Record, trails: Records, elapsed: float, lasting: float
 ) -> bool:
@@ -64,7 +64,7 @@ def settle(
     return True
 
 
-@kernel
+@lean_kernel
 def _absorb(model: Record, block: Record, trail: Record) -> None:
     """Move half of the sample to the new level. The rest stays, so that a return is no anomaly either."""
     shift, jitter = load(trail.shift), load(trail.jitter)

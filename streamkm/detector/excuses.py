@@ -4,10 +4,10 @@ import numpy as np
 
 from streamkm.detector.layout import REJECTED, Record, Records
 from streamkm.detector.simd import LANES, load, store
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 
-@kernel
+@lean_kernel
 def excuse(
     model: Record, blocks: Records, rows: Records, excused: Records, rules: Records, pattern: int
 ) -> bool:

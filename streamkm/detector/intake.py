@@ -8,7 +8,7 @@ from streamkm.arrays import Codes, Floats, Ints
 from streamkm.detector.layout import OPENING, Record, Records
 from streamkm.detector.simd import LANES, known, load, store
 from streamkm.detector.tuning import WARM
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 _FARTHEST = 1e18
 
@@ -21,7 +21,7 @@ class Cells(NamedTuple):
     cell: Ints  # scratch, by the vocabulary's code; -1 between rows
 
 
-@kernel
+@lean_kernel
 def locate(cells: Cells, row: int, blocks: Records, rows: Records) -> int:
     """Find each lane's cell, and count the values that have no lane."""
     start, metric, value, code, cell = cells
@@ -39,7 +39,7 @@ def locate(cells: Cells, row: int, blocks: Records, rows: Records) -> int:
     return strangers
 
 
-@kernel
+@lean_kernel
 def read(values: Floats, block: Record, trail: Record, row: Record, learn: bool) -> None:
     for lane in range(LANES):
         row.value[lane] = np.nan
@@ -63,7 +63,7 @@ def read(values: Floats, block: Record, trail: Record, row: Record, learn: bool)
     store(row.counted, known(load(row.value)))
 
 
-@kernel
+@lean_kernel
 def _open(block: Record, lane: int, value: float) -> None:
     """Keep a metric's first values in order, and take its origin and gain from the middle ones."""
     values, place = block.opening[lane], int(block.seen[lane])
@@ -79,7 +79,7 @@ def _open(block: Record, lane: int, value: float) -> None:
         block.gain[lane] = 1 / unit if unit > 1e-300 else 0
 
 
-@kernel
+@lean_kernel
 def write(block: Record, row: Record, blame: float, expected: Floats, share: Floats) -> None:
     """Give the cells of warm metrics their expected values, and their shares of `blame` if there is any."""
     for lane in range(LANES):

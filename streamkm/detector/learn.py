@@ -19,7 +19,7 @@ from streamkm.detector.tuning import (
     WARM,
     WINSOR,
 )
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 from streamkm.kmeans.minibatch import step
 
 _EVEN = np.ones(BATCH)
@@ -27,13 +27,13 @@ _PAIRED = 4  # the covariance learns from one row in this many
 _WAKE = 8.0  # in spreads, the most by which the level may lag: one wild value leaves no long wake
 
 
-@kernel
+@lean_kernel
 def memory(model: Record) -> float:
     """How many rows back the model remembers."""
     return float(min(max(MEMORY / model.step, FEWEST_ROWS), MOST_ROWS))
 
 
-@kernel
+@lean_kernel
 def tick(model: Record, blocks: Records, rows: Records, time: float) -> None:
     """Move the model's clock. Entities that share it may lag a little; far back, a clock was mended."""
     elapsed = min(max(time - model.time, 0), DAY) if model.time else 0
@@ -53,7 +53,7 @@ def tick(model: Record, blocks: Records, rows: Records, time: float) -> None:
     model.hour = hour
 
 
-@kernel
+@lean_kernel
 def follow(block: Record, trail: Record, row: Record, time: float, elapsed: float, ordinary: bool) -> None:
     """Bring an entity's own levels up to date."""
     value, counted = load(row.value), load(row.counted)
@@ -69,7 +69,7 @@ def follow(block: Record, trail: Record, row: Record, time: float, elapsed: floa
         store(trail.offset, load(trail.offset) + rate * where(counted * known(gap), gap, 0))
 
 
-@kernel
+@lean_kernel
 def standardise(model: Record, block: Record, row: Record) -> None:
     """Update each metric's mean and deviation, its residuals' spreads, and how metrics move together."""
     for view in range(len(row.residual)):
@@ -95,7 +95,7 @@ def standardise(model: Record, block: Record, row: Record) -> None:
                 _average(block.covariance[lane], load(row.blame) * row.blame[lane], rate)
 
 
-@kernel
+@lean_kernel
 def weigh_tails(block: Record, row: Record) -> None:
     for view in (MODE, SEASON):
         white = clip(load(row.white[view]), LONE_FLOOR * load(block.tail[view]))
@@ -104,12 +104,12 @@ def weigh_tails(block: Record, row: Record) -> None:
         _average(block.fourth[view], white * white * white * white, rate)
 
 
-@kernel
+@lean_kernel
 def _average(mean: Records, value: Lanes, rate: Lanes) -> None:
     store(mean, where(rate, load(mean) + rate * (value - load(mean)), load(mean)))
 
 
-@kernel
+@lean_kernel
 def cluster(model: Record, blocks: Records, rows: Records, nearest: int) -> None:
     """Add the row to the mini-batch, and take a step once that is full."""
     model.labels[model.batched] = nearest
@@ -122,7 +122,7 @@ def cluster(model: Record, blocks: Records, rows: Records, nearest: int) -> None
     model.batched = (model.batched + 1) % BATCH
 
 
-@kernel
+@lean_kernel
 def remember(model: Record, blocks: Records, rows: Records) -> None:
     """Keep a random sample for refits, in which old rows slowly give way."""
     model.span = min(model.span + 1, memory(model))
@@ -136,7 +136,7 @@ def remember(model: Record, blocks: Records, rows: Records) -> None:
             store(blocks[b].sample[place], where(load(rows[b].counted), load(rows[b].value), np.nan))
 
 
-@kernel
+@lean_kernel
 def _uniform(number: int) -> float:
     """SplitMix64's output for this position, in [0, 1)."""
     bits = np.uint64(number) * np.uint64(0x9E3779B97F4A7C15)
@@ -145,7 +145,7 @@ def _uniform(number: int) -> float:
     return float((bits >> np.uint64(11)) * 2.0**-53)
 
 
-@kernel
+@lean_kernel
 def tally(model: Record, nearest: int, pattern: int, squared: float) -> None:
     """Keep the figures that tell how well the model fits."""
     rows = max(model.rows - FIRST_FIT, 1)

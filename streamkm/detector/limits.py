@@ -18,12 +18,12 @@ from streamkm.detector.tuning import (
     SUDDEN_FLOOR,
     SUDDEN_GAIN,
 )
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 Signs = tuple[float, float, float, float]
 
 
-@kernel
+@lean_kernel
 def limits(model: Record) -> Signs:
     caution = 1 + CAUTION / model.rows
     return (
@@ -34,18 +34,18 @@ def limits(model: Record) -> Signs:
     )
 
 
-@kernel
+@lean_kernel
 def _peak(model: Record, sign: int) -> float:
     return sqrt(sqrt(model.peaks[sign]))
 
 
-@kernel
+@lean_kernel
 def excess(signs: Signs, bounds: Signs) -> float:
     """The worst sign, as a multiple of its limit."""
     return max(signs[0] / bounds[0], signs[1] / bounds[1], signs[2] / bounds[2], signs[3] / bounds[3])
 
 
-@kernel
+@lean_kernel
 def adapt(model: Record, signs: Signs, bounds: Signs) -> None:
     rate = 1 / min(max(PEAK_MEMORY / model.step, PEAK_ROWS), max(1, (model.rows - FIRST_FIT) / 2))
     for sign in range(len(signs)):

@@ -15,15 +15,15 @@ from streamkm.detector.layout import (
 )
 from streamkm.detector.simd import fill, known, largest, least, load, most, store, where
 from streamkm.detector.tuning import DAY, HOUR, KNEE, LIKENESS, RECURRENCES
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 
-@kernel
+@lean_kernel
 def hour_bit(time: float) -> int:
     return 1 << int(time / HOUR) % DAY_HOURS
 
 
-@kernel
+@lean_kernel
 def holds(blocks: Records, rows: Records, pattern: int) -> bool:
     outside = fill(0)
     for b in range(len(blocks)):
@@ -32,7 +32,7 @@ def holds(blocks: Records, rows: Records, pattern: int) -> bool:
     return not largest(outside)
 
 
-@kernel
+@lean_kernel
 def match(model: Record, blocks: Records, rows: Records, time: float, lowest: int) -> int:
     """The pattern of highest standing, and at least `lowest`, that holds the row; or -1."""
     best = -1
@@ -43,7 +43,7 @@ def match(model: Record, blocks: Records, rows: Records, time: float, lowest: in
     return best
 
 
-@kernel
+@lean_kernel
 def add(model: Record, blocks: Records, trails: Records, standing: int, time: float) -> int:
     """Remember an excursion in place of the least deserving pattern; -1 if operators have taught them all."""
     place, lowest = -1, np.inf
@@ -69,7 +69,7 @@ def add(model: Record, blocks: Records, trails: Records, standing: int, time: fl
     return place
 
 
-@kernel
+@lean_kernel
 def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bool:
     """Count an excursion that has ended, and tell whether its like has now come often enough to be normal."""
     pattern = _likest(model, blocks, trails)
@@ -102,14 +102,14 @@ def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bo
     return True
 
 
-@kernel
+@lean_kernel
 def identify(model: Record, pattern: int) -> None:
     if not model.pattern_ids[pattern]:
         model.next_id += 1
         model.pattern_ids[pattern] = model.next_id
 
 
-@kernel
+@lean_kernel
 def _likest(model: Record, blocks: Records, trails: Records) -> int:
     """The pattern whose peak is most like this excursion's, in the metrics that either involves; or -1."""
     best, closest = -1, LIKENESS

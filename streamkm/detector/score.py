@@ -22,7 +22,7 @@ from streamkm.detector.simd import (
     where,
 )
 from streamkm.detector.tuning import DRIFT_FLOOR, DRIFT_RATE, FOLD, KNEE, LANDING, SMOOTHING, WARM
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 _FARTHEST = 1e12  # in spreads; its square is still a float32
 
@@ -35,7 +35,7 @@ class Reading(NamedTuple):
     signs: tuple[float, float, float, float]
 
 
-@kernel
+@lean_kernel
 def nearest(model: Record, blocks: Records, rows: Records) -> int:
     best, shortest = 0, np.inf
     for cluster in range(model.reach):
@@ -48,7 +48,7 @@ def nearest(model: Record, blocks: Records, rows: Records) -> int:
     return best
 
 
-@kernel
+@lean_kernel
 def measure(
     model: Record, blocks: Records, entity: Record, trails: Records, rows: Records, time: float
 ) -> Reading:
@@ -89,7 +89,7 @@ def measure(
     )
 
 
-@kernel
+@lean_kernel
 def _compare(block: Record, trail: Record, row: Record, cluster: int, time: float, young: bool) -> None:
     value, centroid = load(row.value), load(block.centroids[cluster])
     usual = seasonal(block, trail, row, time)
@@ -109,7 +109,7 @@ def _compare(block: Record, trail: Record, row: Record, cluster: int, time: floa
     _whiten(block, row)
 
 
-@kernel
+@lean_kernel
 def _whiten(block: Record, row: Record) -> None:
     """Take out what metrics usually do together, so that a broken relation stands out."""
     counted = load(row.counted)
@@ -134,13 +134,13 @@ def _whiten(block: Record, row: Record) -> None:
     store(row.white[CHANGE], change * counted)
 
 
-@kernel
+@lean_kernel
 def _softened(white: Lanes) -> Lanes:
     size = abs(white)
     return where(size > KNEE, 2 * root(KNEE * size) - KNEE, size)
 
 
-@kernel
+@lean_kernel
 def blame(blocks: Records, rows: Records) -> float:
     """Weigh each warm metric's part in the score, and return the sum."""
     weights = 0.0

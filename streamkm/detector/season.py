@@ -3,18 +3,18 @@
 from streamkm.detector.layout import DAY_HOURS, SEASON, WEEK_HOURS, Record
 from streamkm.detector.simd import Lanes, clip, known, load, store, total, where
 from streamkm.detector.tuning import HOUR, PROFILE_RATE, WINSOR
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 
 _DAILY, _WEEKLY = range(2)
 
 
-@kernel
+@lean_kernel
 def daily(block: Record, time: float) -> Lanes:
     hour = int(time / HOUR)
     return _between(load(block.day[hour % DAY_HOURS]), load(block.day[(hour + 1) % DAY_HOURS]), time)
 
 
-@kernel
+@lean_kernel
 def seasonal(block: Record, trail: Record, row: Record, time: float) -> Lanes:
     """The daily profile at the entity's recent offset, unless the bare one or last week fits far better."""
     hour = int(time / HOUR)
@@ -28,19 +28,19 @@ def seasonal(block: Record, trail: Record, row: Record, time: float) -> Lanes:
     return day if by_day < by_week else week
 
 
-@kernel
+@lean_kernel
 def _between(before: Lanes, after: Lanes, time: float) -> Lanes:
     late = time / HOUR - int(time / HOUR)
     return where(known(before + after), before + late * (after - before), where(known(before), before, after))
 
 
-@kernel
+@lean_kernel
 def _misfit(block: Record, row: Record, expected: Lanes) -> float:
     gap = abs(load(row.value) - expected) / load(block.spread[SEASON])
     return float(total(where(load(row.counted) * known(gap), gap, 0)))
 
 
-@kernel
+@lean_kernel
 def note(block: Record, row: Record, time: float, ordinary: bool) -> None:
     """Share a row between the hours either side. The week takes excursions too: they may be weekends."""
     late, counted = time / HOUR - int(time / HOUR), load(row.counted)
@@ -51,7 +51,7 @@ def note(block: Record, row: Record, time: float, ordinary: bool) -> None:
             store(block.masses[profile, side], load(block.masses[profile, side]) + share * counted)
 
 
-@kernel
+@lean_kernel
 def close(block: Record, hour: int) -> None:
     """Enter an hour in the profiles once it is over, so that no row is compared with its own neighbours."""
     day, week = block.day[hour % DAY_HOURS], block.week[hour % WEEK_HOURS]

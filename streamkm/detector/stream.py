@@ -17,7 +17,7 @@ from streamkm.detector.score import Reading, blame, measure
 from streamkm.detector.season import note
 from streamkm.detector.simd import largest, load
 from streamkm.detector.tuning import DAY, PEAK_LESSONS, UNSEEN, WARM
-from streamkm.jit import kernel
+from streamkm.jit import lean_kernel
 from streamkm.records import Scores
 
 DONE, ADMIT, REFIT = range(3)
@@ -50,7 +50,7 @@ class Policy(NamedTuple):
     ruled: bool
 
 
-@kernel
+@lean_kernel
 def run(
     state: State,
     policy: Policy,
@@ -120,7 +120,7 @@ def run(
     return DONE, len(batch.time), left_out
 
 
-@kernel
+@lean_kernel
 def _report(scores: Scores, at: int, policy: Policy, reading: Reading, bounds: Signs) -> None:
     distance = np.sqrt(reading.squared)
     score, threshold = distance, policy.fixed
@@ -132,7 +132,7 @@ def _report(scores: Scores, at: int, policy: Policy, reading: Reading, bounds: S
     scores.anomalous[at] = score > threshold
 
 
-@kernel
+@lean_kernel
 def _learn(
     model: Record,
     blocks: Records,
@@ -164,7 +164,7 @@ def _learn(
         entity.cluster = reading.cluster
 
 
-@kernel
+@lean_kernel
 def _due(model: Record, drift: float) -> bool:
     """A refit waits, for a while, as long as a metric is creeping away: it would learn the leak."""
     patience = 3 * (model.due - model.fitted) if drift > _CREEPING and model.rows > 2 * WARM else 0
