@@ -79,10 +79,10 @@ class _Loader(yaml.BaseLoader):
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         names = [key.value for key, _ in node.value]
-        for (key, _), name in zip(node.value, names, strict=True):
-            if names.count(name) > 1:
+        for place, (key, _) in enumerate(node.value):
+            if key.value in names[:place]:
                 raise yaml.MarkedYAMLError(
-                    problem=f"the key `{name}` is given twice", problem_mark=key.start_mark
+                    problem=f"the key `{key.value}` is given twice", problem_mark=key.start_mark
                 )
         values = super().construct_mapping(node, deep)
         scalars = {key.value: value.value for key, value in node.value if getattr(value, "style", "") is None}

@@ -40,7 +40,7 @@ def pack(arrays: Arrays) -> bytes:
 
 
 def unpack(data: bytes) -> Arrays:
-    magic, version = _HEADER.unpack_from(data.ljust(_HEADER.size))
+    magic, version = _HEADER.unpack_from(data.ljust(_HEADER.size, b"\0"))
     if magic != _MAGIC or not version:
         raise StateError("the stored state is damaged, or is not streamkm's: its header is wrong")
     if version > VERSION:
