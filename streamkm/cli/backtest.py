@@ -21,6 +21,7 @@ from streamkm.pipeline import Pipeline, PipelineSettings
 from streamkm.records import Decoded, Feed, Outcome, Step, Vitals
 from streamkm.rows import Samples
 from streamkm.sweep import Sweep
+from streamkm.web.report import Report
 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
@@ -60,8 +61,6 @@ class Backtest:
     def run(self, sort: bool) -> "Backtest":
         observers: list[runner.Observer] = [self]
         if page := self.plan.outputs.get("report"):
-            from streamkm.web.report import Report
-
             observers.append(report := Report())
         with closing(self._writer), tqdm(total=1, bar_format=_BAR, leave=False, disable=None) as bar:
             runner.run(runner.Local(self._pipeline, self._steps(sort, bar)), observers, Vitals(), Event())
@@ -93,7 +92,8 @@ class Backtest:
                 yield batch
 
         bar.set_description_str("Sorting and replaying" if sort else "Replaying")
-        for batch in (order.sorted_by_time if sort else order.checked)(batches()):
+        ordered = order.sorted_by_time(batches()) if sort else order.checked(batches())
+        for batch in order.without_strays(ordered, self.findings.rejected):
             yield Step([Feed(name, Decoded(batch))])
             done += len(batch)
             if sort:

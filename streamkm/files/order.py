@@ -2,11 +2,15 @@
 
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
 
 from streamkm.arrays import Ints
+from streamkm.files.findings import Tally
+from streamkm.files.text import quoted
+from streamkm.incidents.wording import moment
 from streamkm.rows import Labels, Rows, Samples, Series
 
 RUN_VALUES = 1 << 21
@@ -36,6 +40,25 @@ def checked(batches: Iterable[Samples]) -> Iterator[Samples]:
             raise DisorderError
         latest = batch.time[-1]
         yield batch
+
+
+def without_strays(batches: Iterable[Samples], rejected: Tally) -> Iterator[Samples]:
+    """From rows in time order, drop each that is over a day and 100 usual steps from all others."""
+    before, reach = -np.inf, 0.0
+    for batch, following in pairwise(chain(filter(len, batches), [Samples.empty()])):
+        after = following.time[0] if len(following) else np.inf
+        gaps = np.diff(batch.time, prepend=before, append=after)
+        if not reach:
+            steps = gaps[(gaps > 0) & (gaps < np.inf)]
+            reach = max(86400, 100 * float(np.median(steps))) if len(steps) else np.inf
+        stray = (gaps[:-1] > reach) & (gaps[1:] > reach)
+        examples = (
+            f"{quoted(batch.entity[row])} at {moment(batch.time[row])}: a wrong clock, far from all other rows"
+            for row in np.flatnonzero(stray).tolist()
+        )
+        rejected.add(int(stray.sum()), examples)
+        before = batch.time[-1]
+        yield batch.take(np.flatnonzero(~stray)) if stray.any() else batch
 
 
 def sorted_by_time(batches: Iterable[Samples], run_values: int = RUN_VALUES) -> Iterator[Samples]:

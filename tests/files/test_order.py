@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamkm.files.order import DisorderError, checked, sorted_by_time
+from streamkm.files.findings import Tally
+from streamkm.files.order import DisorderError, checked, sorted_by_time, without_strays
 from streamkm.rows import Labels, Samples, Series
 from tests.files.reading import listed
 
@@ -30,6 +31,20 @@ def test_the_sort_never_holds_much_of_the_input(times):
     sizes = [len(batch) for batch in sorted_by_time(batches(times, 500), 6000)]
     assert sum(sizes) == 20_000
     assert max(sizes) < 2000
+
+
+@pytest.mark.parametrize(
+    ("times", "strays"),
+    [
+        ([0, *range(10**6, 10**6 + 9), 10**7, *range(10**8, 10**8 + 9), 10**9], [0, 10**7, 10**9]),
+        (range(0, 10**7, 7 * 86400), []),
+        ([5], []),
+    ],
+)
+def test_only_lone_rows_are_strays(times, strays):
+    rejected = Tally()
+    kept = np.concatenate([batch.time for batch in without_strays(batches(times, 5), rejected)])
+    assert (sorted(set(times) - set(kept)), rejected.count) == (strays, len(strays))
 
 
 def test_disorder_is_found_within_and_between_batches():

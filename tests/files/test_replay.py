@@ -126,10 +126,16 @@ def test_any_order_gives_the_result_of_time_order(rows, clean, monkeypatch):
 
 
 @pytest.mark.parametrize("wrong", [0, T0 - 86400 * 30, T0 + 86400 * 365, 4102444800])
-def test_one_wrong_clock_changes_nothing_else(wrong, clean):
-    lines, alerts = replay(save([*ROWS[:1500], ROWS[1500] | {"timestamp": wrong}, *ROWS[1500:]]))
-    assert set(lines) >= set(clean[0])
-    assert alerts == clean[1]
+def test_one_wrong_clock_changes_nothing_else(wrong, clean, capsys):
+    assert replay(save([*ROWS[:1500], ROWS[1500] | {"timestamp": wrong}, *ROWS[1500:]])) == clean
+    assert "a wrong clock" in capsys.readouterr().out
+
+
+def test_the_report_holds_the_sweep_and_the_figures(clean):
+    save([row | {"label": int(in_fault(row))} for row in ROWS])
+    assert replay("in.csv", "--label-column", "label", "--report", "report.html") == clean
+    page = Path("report.html").read_text()
+    assert page.count('"incidents_per_week"') >= len(SENSITIVITIES) <= page.count('"recall"')
 
 
 def test_a_pipe_may_hold_disordered_parquet(clean):
