@@ -8,6 +8,7 @@ hole after all), or nothing. A second set of marks tells holes from constants th
 import re
 import struct
 from collections.abc import Sequence
+from itertools import islice
 from math import isnan
 
 from streamkm.formats.fast.templates import NONE, SAME, Blank, Cell, Plan, Reading, Template
@@ -35,7 +36,7 @@ class Learner:
         """May raise `RefusalError`, if the piece does not decode alone or with marks in it."""
         if piece.punctuation:
             return Template([], piece.text, [])
-        holes = [hole for hole in self._parser.holes(piece.text) if _has_room(hole)]
+        holes = list(islice(filter(_has_room, self._parser.holes(piece.text)), MOST_HOLES + 1))
         if len(holes) > MOST_HOLES:
             return None
         while True:

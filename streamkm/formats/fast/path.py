@@ -17,10 +17,12 @@ from streamkm.formats.settings import InputSettings
 from streamkm.formats.vocabulary import Vocabulary
 from streamkm.records import Messages
 
-# Learning a message costs about ten general decodings. Past a first allowance of bytes, only this share of
+# Learning a message costs about fifteen general decodings. Past a first allowance of bytes, only this share of
 # what the general path reads is learned, so that a stream whose shapes never recur loses little.
 _ALLOWANCE = 2 << 20
-_SHARE = 1 / 16
+_SHARE = 1 / 32
+_OVERHEAD = 200  # of learning a piece, as bytes
+_LONGEST_PIECE = 1 << 19
 
 
 class FastPath:
@@ -65,8 +67,8 @@ class FastPath:
             for piece in dict.fromkeys(self._parser.pieces(payload)):
                 if piece.punctuation:
                     self._add(piece)
-                elif self._credit > 0 and self._is_new(piece):
-                    self._credit -= len(piece.text)
+                elif self._credit > 0 and len(piece.text) <= _LONGEST_PIECE and self._is_new(piece):
+                    self._credit -= len(piece.text) + _OVERHEAD
                     for text in dict.fromkeys([piece.text, self._sorted(piece.text)]):
                         self._add(piece._replace(text=text))
 

@@ -3,9 +3,10 @@
 Each returns where the token ends, or `FAILED`. The text must be followed by `PADDING` zero bytes.
 """
 
+from collections.abc import Callable
 from fractions import Fraction
 from math import nan
-from typing import Any
+from typing import cast
 
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
@@ -19,7 +20,7 @@ PADDING = 32
 
 U = np.uint64
 """An unsigned index needs no test for being negative, and unsigned arithmetic may overflow."""
-signed: Any = np.int64
+signed = cast(Callable[[object], int], np.int64)
 
 _ZEROS, _SIGNS, _PAST_NINE = (U(0x0101010101010101 * byte) for byte in (0x30, 0x80, 0x76))
 _TENS = 10 ** np.arange(9)
