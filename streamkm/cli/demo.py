@@ -1,5 +1,6 @@
 """`streamkm demo`: the daemon's loop on a simulated fleet."""
 
+import logging
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ _PAUSE = 0.1  # seconds between simulated minutes
 
 def main(options: Namespace) -> None:
     config, vitals, stop = load(options), Vitals(), stop_signal()
+    logging.disable(logging.INFO)  # the alerts are what there is to read
     fleet = Fleet(start=time.time() // 60 * 60 - 86400)
     with serving(config, vitals) as observers:
         _say(f"Watching {len(fleet.names)} simulated servers at {fleet.step / _PAUSE:.0f} times real speed.")

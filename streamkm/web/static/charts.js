@@ -29,6 +29,13 @@ function chart(height, options, data) {
 const curve = (label, tone, more = {}) => ({ label, stroke: colour(tone), width: 1.4, value: (_, value) => number(value, 4), ...more });
 const numbered = { size: 56, values: (_, ticks) => ticks.map((tick) => number(tick, 5)) };
 
+// A tick at midnight shows the date, and any other the time.
+function tickTime(tick) {
+  const date = new Date(1000 * tick);
+  if (!date.getHours() && !date.getMinutes() && !date.getSeconds()) return date.toLocaleDateString([], { month: "short", day: "numeric" });
+  return date.toLocaleTimeString([], { timeStyle: date.getSeconds() ? "medium" : "short" });
+}
+
 function shade(plot, incidents) {
   const { ctx, bbox } = plot;
   ctx.save();
@@ -54,7 +61,7 @@ function holes(plot, _, first, last, gaps) {
 function timeChart(height, time, curves, incidents) {
   const options = {
     series: [{ label: "time", value: (_, value) => moment(value) }, ...curves.map(([series]) => ({ ...series, gaps: holes }))],
-    axes: [{ space: 70, size: 40 }, numbered],
+    axes: [{ space: 70, size: 26, values: (_, ticks) => ticks.map(tickTime) }, numbered],
     cursor: { y: false, sync: { key: "time" } },
     hooks: {
       drawAxes: [(plot) => shade(plot, incidents)],

@@ -29,7 +29,7 @@ function entityView(entity) {
       "div",
       {},
       line(el("h3", {}, name), cause && badge("cause", "critical")),
-      timeChart(140, time, [[curve("value", "accent"), value], [curve("expected", "ink", { width: 1 }), expected]], incidents.items),
+      timeChart(140, time, [[curve("value", "accent"), value], [curve("expected", "expected", { width: 1.2 }), expected]], incidents.items),
     );
   const facts = `last row ${moment(entity.heard)} · inertia ${number(entity.inertia)} · centroid movement ${number(entity.movement, 2)} · occupancy shift ${number(entity.shift, 2)}`;
   const waiting = soft(entity.state === "retired" ? "Its model was retired." : "None yet: the model is warming up.");

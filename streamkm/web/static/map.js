@@ -29,7 +29,7 @@ function modeMap({ points, centroids }, modes) {
   const cell = (site) =>
     svg(
       "polygon",
-      { points: sites.reduce((polygon, other) => nearer(polygon, site, other), frame).join(" "), fill: modeColour(site[2]), "fill-opacity": 0.12, stroke: "var(--card)", "stroke-width": 2 },
+      { points: sites.reduce((polygon, other) => (other === site ? polygon : nearer(polygon, site, other)), frame).join(" "), fill: modeColour(site[2]), "fill-opacity": 0.12, stroke: "var(--card)", "stroke-width": 2 },
       svg("title", {}, name(site[2])),
     );
   const dot = ([cx, cy, id], i) => svg("circle", { cx, cy, r: 2.6, fill: modeColour(id), opacity: 0.35 + (0.55 * i) / dots.length });
