@@ -162,7 +162,8 @@ class Pipeline:
 
     def _judge(self, vectors: Vectors, shard: int, alerts: list[Alert]) -> Scores:
         """Score the vectors and add their events, pausing to retire an entity before it returns."""
-        pieces, start = [], 0
+        pieces: list[Scores] = []
+        start = 0
         while not pieces or start < len(vectors):
             taken, gaps = self.clock.advance(vectors.entity.codes[start:], vectors.time[start:])
             piece = vectors if taken == len(vectors) else vectors.take(np.arange(start, start + taken))

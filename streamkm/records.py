@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class Messages:
         return self.data[self.start[message] : self.end[message]].tobytes()
 
     def part(self, rows: slice) -> Self:
-        columns = self.start, self.end, self.position, self.time, self.keyed
+        columns: tuple[Any, ...] = self.start, self.end, self.position, self.time, self.keyed
         return type(self)(self.data, *(column[rows] for column in columns))
 
 

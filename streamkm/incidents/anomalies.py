@@ -77,7 +77,7 @@ class Anomalies:
         mode = self._models.mode(int(vectors.model.codes[row]), mode_id)
         ratio = scores.score[row] / scores.threshold[row]
         summary = wording.anomaly(entity, causes, mode)
-        fields = _figures(vectors, scores, row) | {
+        fields: dict[str, Any] = _figures(vectors, scores, row) | {
             "severity": "critical" if ratio >= self._settings.critical_ratio else "warning",
             "causes": causes,
             "mode": ModeLabel(id=mode_id, name=mode.name if mode else f"mode-{mode_id}"),

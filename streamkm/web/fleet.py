@@ -12,7 +12,7 @@ from streamkm.web.views import Json, Story
 
 
 class Fleet:
-    """The loop's thread writes this. Others read it, and hold a pipeline's lock only to copy a few entities."""
+    """The loop's thread writes this. Others read it, and hold a pipeline's lock only to copy one entity."""
 
     def __init__(self, remembered: int) -> None:
         self.pipelines: dict[int, Pipeline] = {}

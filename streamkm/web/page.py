@@ -11,7 +11,7 @@ _SCRIPTS = "uplot/uPlot.iife.min.js", "parts.js", "charts.js", "map.js", "overvi
 
 
 def page(report: object = None) -> bytes:
-    """With no report inside it, the page asks the API. Its policy lets no other script run, and nothing else load."""
+    """With no report inside it, the page asks the API. Its policy lets nothing else run or load."""
     style, script = ("\n".join(map(_static, names)) for names in (_STYLES, _SCRIPTS))
     return (
         _static("page.html")

@@ -32,7 +32,7 @@ _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
 
 class Status:
-    """An observer that only copies rows on the loop's thread. Everything else is worked out for each request."""
+    """An observer that only copies rows on the loop's thread. The rest is worked out for each request."""
 
     def __init__(self, settings: StatusSettings) -> None:
         self.address = settings.listen

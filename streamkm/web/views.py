@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamkm.alerts import Alert, Mode
 from streamkm.arrays import Floats
-from streamkm.detector.models import View
+from streamkm.detector.modes import View
 from streamkm.web.history import Trace
 
 Json = dict[str, Any]

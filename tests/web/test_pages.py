@@ -105,11 +105,16 @@ def test_the_status_page_shows_incidents_entities_and_models(page, served):
 def test_a_large_fleet_is_listed_a_page_at_a_time(page, served):
     url, feed = served
     names = [f"pod-{i}" for i in range(90_000)]
-    feed(Samples.dense(Labels.of(names), np.full(len(names), START + 66000), SERIES, np.ones((len(names), 4))))
+    feed(
+        Samples.dense(Labels.of(names), np.full(len(names), START + 66000), SERIES, np.ones((len(names), 4)))
+    )
     page.goto(url)
     page.get_by_role("button", name="Next").click()
     expect(section(page, "Entities")).to_contain_text("51 to 100 of 90,003")
-    assert [item["name"] for item in get(f"{url}/api/entities?q=pod-8999")["items"]][:2] == ["pod-8999", "pod-89990"]
+    assert [item["name"] for item in get(f"{url}/api/entities?q=pod-8999")["items"]][:2] == [
+        "pod-8999",
+        "pod-89990",
+    ]
 
 
 def test_the_api_gives_values_beside_what_was_expected(served):
