@@ -92,6 +92,8 @@ def _topics(config: Config, hints: Hints, since: float | None, until: float | No
     from streamkm.kafka import history  # the client is slow to import
 
     ranges = history.ranges(config.kafka, config.input.topics, since, until)
+    if until is not None and not any(ranges.values()):  # the past may have been loaded into the topic later
+        ranges = history.ranges(config.kafka, config.input.topics, since)
     read = dict.fromkeys(ranges, 0)
 
     def batches() -> Iterator[tuple[str, Messages]]:

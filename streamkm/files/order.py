@@ -53,7 +53,7 @@ def without_strays(batches: Iterable[Samples], rejected: Tally) -> Iterator[Samp
             reach = max(86400, 100 * float(np.median(steps))) if len(steps) else np.inf
         stray = (gaps[:-1] > reach) & (gaps[1:] > reach)
         examples = (
-            f"{quoted(batch.entity[row])} at {moment(batch.time[row])}: a wrong clock, far from all other rows"
+            f"{quoted(batch.entity[row])} at {moment(batch.time[row])}: a wrong clock, far from other rows"
             for row in np.flatnonzero(stray).tolist()
         )
         rejected.add(int(stray.sum()), examples)

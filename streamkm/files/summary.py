@@ -84,7 +84,8 @@ class Summary:
         yield from _tally("Missing", findings.missing, findings.unreadable, " of the values")
         if self.dropped:
             yield _line(
-                "Left out", ", ".join(f"{count:,} {why}" for why, count in self.dropped.most_common())
+                "Left out",
+                "values: " + ", ".join(f"{count:,} {why}" for why, count in self.dropped.most_common()),
             )
         yield from (_line("Note", note) for note in [*findings.notes, *self._lookalikes(), *self._notices])
 

@@ -212,6 +212,9 @@ def test_a_topic_gives_the_files_result(broker, topic, clean):
     produce(broker, topic, encode(SAMPLES, "json"))
     lines, alerts = replay("--topic", topic, "--bootstrap-servers", broker)
     assert (sorted(lines), alerts) == (sorted(clean[0]), clean[1])
+    hour = "--since", "2026-01-01T01:00Z", "--until", "2026-01-01T02:00Z"
+    lines, _ = replay("--topic", topic, "--bootstrap-servers", broker, *hour)
+    assert sorted(lines) == sorted(replay("clean.csv", *hour)[0])
 
 
 @pytest.mark.parametrize(
