@@ -101,7 +101,7 @@ def _parse(text: str | bytes, origin: str) -> Any:
 
 
 def _variables(environment: Mapping[str, str]) -> Iterator[tuple[str, str, object]]:
-    """Other names with the prefix are not ours: Kubernetes sets STREAMKM_PORT for a service called streamkm."""
+    """Other names with the prefix are not ours: Kubernetes sets STREAMKM_PORT for our service."""
     lists = {key for key, field in keys() if isinstance(field.default, tuple | dict)}
     for name, text in sorted(environment.items()):
         key = name.removeprefix(_PREFIX).lower().replace("__", ".")

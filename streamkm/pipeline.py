@@ -174,7 +174,7 @@ class Pipeline:
             events += self._anomalies.follow(piece, pieces[-1], heeded)
             alerts += [alert for _, alert in sorted(events, key=itemgetter(0))]
             start += taken
-            if len(vectors):
+            if len(vectors) and (self.settings.incidents.silence or self.settings.entities.retire_after):
                 alerts += self._sweep(bool(vectors.backfill[max(start - 1, 0)]))
         return pieces[0] if len(pieces) == 1 else Scores(*map(np.concatenate, zip(*pieces, strict=True)))
 
