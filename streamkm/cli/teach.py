@@ -15,6 +15,7 @@ from streamkm.incidents.wording import number, printable
 from streamkm.kafka import control
 from streamkm.kafka.topics import Names
 
+_WIDE = 64  # characters of metric columns
 _UNCONFIRMED = 3  # the exit status of a command that is still queued; one with no effect gives 1
 
 
@@ -44,19 +45,21 @@ def _command(options: Namespace) -> Command:
         return Command(id=uuid.uuid4().hex, time=time.time(), **given)
     except ValidationError as error:
         problem = error.errors()[0]
-        raise UserError(f"the {problem['loc'][0]} is not valid: {problem['msg']}") from None
+        field, unit = problem["loc"][0], " seconds" if problem["loc"] == ("duration",) else ""
+        raise UserError(f"the {field} is not valid: {problem['msg']}{unit}") from None
 
 
 def _table(modes: Sequence[Mode]) -> Iterator[str]:
-    """A column for each mode, the commonest first, and a line for each metric."""
+    """A line for each mode, the commonest first; with many metrics, a column."""
     if not modes:
         return
-    modes = sorted(modes, key=lambda mode: -mode.share)
     metrics = sorted({metric for mode in modes for metric in mode.centre})
-    columns = [["id", "name", "share", "standing", *map(printable, metrics)]]
-    for mode in modes:
+    rows: list[Sequence[str]] = [["id", "name", "share", "standing", *map(printable, metrics)]]
+    for mode in sorted(modes, key=lambda mode: -mode.share):
         centre = [number(mode.centre[metric]) if metric in mode.centre else "-" for metric in metrics]
-        columns.append([str(mode.id), printable(mode.name), f"{mode.share:.1%}", mode.standing, *centre])
-    widths = [max(map(len, column)) for column in columns]
-    for label, *cells in zip(*columns, strict=True):
+        rows.append([str(mode.id), printable(mode.name), f"{mode.share:.1%}", mode.standing, *centre])
+    if sum(max(len(metric), 6) for metric in metrics) > _WIDE:
+        rows = list(zip(*rows, strict=True))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for label, *cells in rows:
         yield "  ".join([label.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])
