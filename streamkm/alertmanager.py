@@ -187,7 +187,7 @@ class Replica:
 
     def post(self, alerts: Sequence[object]) -> None:
         path = self._url.path.rstrip("/").removesuffix("/api/v2/alerts") + "/api/v2/alerts"
-        headers = {"Content-Type": "application/json", **self._credentials()}
+        headers = {"Content-Type": b"application/json", **self._credentials()}
         with closing(self._connect()) as connection:
             connection.request("POST", f"{path}?{self._url.query}".rstrip("?"), json.dumps(alerts), headers)
             status = connection.getresponse().status

@@ -134,5 +134,5 @@ def daemon() -> Dashboard:
             {"{{kind}}": f"60 * {_rate('streamkm_faults_total', 'kind')}"},
         ),
     ]
-    rows = {"Now": now, "Input": reading, "Work": work, "State and failover": state}
-    return board("daemon", "Whether streamkm keeps up, and keeps its state.", rows)
+    about = "Whether streamkm keeps up, and keeps its state."
+    return board("daemon", about, {"Now": now, "Input": reading, "Work": work, "State and failover": state})

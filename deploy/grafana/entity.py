@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from deploy.grafana.panels import board, graph, number, scoped, variable
+from deploy.grafana.panels import Panel, board, graph, number, scoped, variable
 
 
 def _own(metric: str, by: str = "") -> str:
@@ -11,7 +11,7 @@ def _own(metric: str, by: str = "") -> str:
 
 
 def entity() -> Dashboard:
-    scores = [
+    scores: list[Panel] = [
         number(
             "Score over threshold",
             "Of the latest row. Above 1 is anomalous.",

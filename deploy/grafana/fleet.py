@@ -2,7 +2,7 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from deploy.grafana.panels import board, entities, graph, number
+from deploy.grafana.panels import Panel, board, entities, graph, number
 
 _WARM = 'streamkm_models{state="warm"}'
 _RATIO = "max by (entity) (streamkm_entity_score / streamkm_entity_threshold)"
@@ -17,7 +17,7 @@ def _mean(metric: str, by: str = "") -> str:
 
 
 def fleet() -> Dashboard:
-    now = [
+    now: list[Panel] = [
         number(
             "Open incidents",
             "Anomalies and silences that have not resolved.",

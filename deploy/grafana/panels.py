@@ -79,7 +79,8 @@ def board(name: str, about: str, rows: Mapping[str, Sequence[Panel]]) -> dashboa
     frame = dashboard.Dashboard(f"streamkm / {name.capitalize()}").uid(f"streamkm-{name}").description(about)
     frame.tags(["streamkm"]).time("now-1h", "now").refresh("30s").tooltip(model.DashboardCursorSync.CROSSHAIR)
     others = dashboard.DashboardLink("streamkm").type(model.DashboardLinkType.DASHBOARDS).tags(["streamkm"])
-    others.build().placement = None  # on show; the SDK's default folds the links into a menu
+    # The SDK's default would fold the links into a menu.
+    others.build().placement = None  # type: ignore[assignment]
     frame.link(others.include_vars(True).keep_time(True))
     frame.with_variable(dashboard.DatasourceVariable("datasource").label("Data source").type("prometheus"))
     frame.with_variable(variable("job", "streamkm_ready"))

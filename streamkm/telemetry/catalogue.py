@@ -8,7 +8,6 @@ from typing import Literal
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.metrics_core import Metric as Family
-from prometheus_client.utils import floatToGoString
 
 from streamkm.arrays import Floats
 
@@ -80,8 +79,8 @@ class Metric(Enum):
 
     def by(self, series: Iterable[tuple[Sequence[str], float]]) -> Family:
         """A series for each tuple of label values. NaN stands for no series, as it would spoil every sum."""
-        kind = CounterMetricFamily if self.kind == "counter" else GaugeMetricFamily
-        family = kind(self.exported, self.meaning, labels=self.labels)
+        build = CounterMetricFamily if self.kind == "counter" else GaugeMetricFamily
+        family = build(self.exported, self.meaning, labels=self.labels)
         for labels, value in series:
             if not np.isnan(value):
                 family.add_metric(labels, float(value))
@@ -89,5 +88,8 @@ class Metric(Enum):
 
     def buckets(self, edges: Iterable[float], counts: Floats, total: float) -> Family:
         """A histogram, from how many values were at most each edge."""
-        buckets = [(floatToGoString(edge), float(count)) for edge, count in zip(edges, counts, strict=True)]
+        buckets = [
+            (str(float(edge)).replace("inf", "+Inf"), float(count))
+            for edge, count in zip(edges, counts, strict=True)
+        ]
         return HistogramMetricFamily(self.exported, self.meaning, buckets, total)

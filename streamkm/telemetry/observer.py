@@ -62,7 +62,7 @@ class Telemetry:
 
     def collect(self) -> Iterator[Family]:
         deadline = time.monotonic() + _PATIENCE
-        readings = [reading for shard in self._shards.copy().values() if (reading := shard.read(deadline))]
+        readings = [shard.read(deadline) for shard in self._shards.copy().values()]
         with self._counting:
             totals = list(self._tally.families())
         yield from totals

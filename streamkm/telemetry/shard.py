@@ -26,7 +26,7 @@ class Reading(NamedTuple):
     incidents: list[Alert]
     cap_ratio: float
 
-    def index(self, entity: str) -> int:
+    def row(self, entity: str) -> int:
         return int(np.searchsorted(self.live, self.slots[entity]))
 
 
@@ -36,7 +36,7 @@ class Shard:
         self._score = np.empty(0)  # the latest, by slot
         self._threshold = np.empty(0)
         self._refits = pipeline.models.refits, pipeline.models.refit_seconds
-        self._reading: Reading | None = None
+        self._reading = self._copy(pipeline)
 
     def record(self, outcome: Outcome) -> tuple[int, float]:
         """Keep each entity's latest verdict, and return how many refits the step ran, and for how long."""
@@ -47,7 +47,7 @@ class Shard:
         self._refits = models.refits, models.refit_seconds
         return models.refits - refits, models.refit_seconds - seconds
 
-    def read(self, deadline: float) -> Reading | None:
+    def read(self, deadline: float) -> Reading:
         """Read the shard; if a long step holds it past the deadline, give the previous reading."""
         if self._pipeline.lock.acquire(timeout=max(deadline - time.monotonic(), 0)):
             try:

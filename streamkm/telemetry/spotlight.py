@@ -36,7 +36,7 @@ class Spotlight:
     def families(self, readings: Sequence[Reading]) -> Iterator[Family]:
         incidents = [alert for reading in readings for alert in reading.incidents]
         shown = self._choose(readings, incidents)
-        rows = [(name, reading, reading.index(name)) for name, reading in shown.items()]
+        rows = [(name, reading, reading.row(name)) for name, reading in shown.items()]
         models = [(name, reading.health, reading.model[row]) for name, reading, row in rows]
         warm = [(name, health, model) for name, health, model in models if health.warm[model] >= 1]
 

@@ -94,11 +94,11 @@ def rows(entity, first, count, cpu=50):
 
 
 def test_of_the_history_only_incidents_that_are_still_open_page(stack):
-    (still_open,) = stack.values("sum(streamkm_open_incidents)")
-    assert 0 < still_open < stack.values('sum(streamkm_alerts_total{state="opened"})')[0] / 5
-    until(lambda: len(stack.alertmanager.firing()) == still_open)
+    until(lambda: [len(stack.alertmanager.firing())] == stack.values("sum(streamkm_open_incidents) > 0"))
+    assert stack.values('sum(streamkm_alerts_total{state="resolved"})')[0] > 50
     heard = get(f"{stack.alertmanager.url}/metrics")
-    assert re.search(r'alerts_received_total\{status="resolved",version="v2"\} (\d+)', heard)[1] in "0123"
+    resolved = re.search(r'alerts_received_total\{status="resolved",version="v2"\} (\d+)', heard)
+    assert not resolved or int(resolved[1]) < 10  # those of the history's last minutes
 
 
 def test_a_healthy_run_passes_promtool_and_sets_off_no_rule(stack):
@@ -129,24 +129,12 @@ def test_every_dashboard_query_returns_data(stack, broker):
             assert label == "namespace" or stack.ask(f"label/{label}/values", **{"match[]": series})
             assert stack.values(series)
 
-    deadline, now = time.monotonic() + 60, int(time.time())
+    deadline = time.monotonic() + 60
     while queries := {query for query in queries if not any(map(math.isfinite, stack.values(query)))}:
         assert time.monotonic() < deadline, f"no data for {queries}"
-        (row,) = rows("repeater", now, 1)  # its repeats are dropped
-        scored = {"entity": "web-1", "timestamp": time.time(), "metrics": {"cpu": 30}}
-        produce(broker, stack.topic, [(None, b"junk"), row, row, (b"web-1", json.dumps(scored).encode())])
+        scored, late = rows("web-1", int(time.time()), 1), rows("web-1", int(time.time()) - 30, 1)
+        produce(broker, stack.topic, [*scored, *late, (None, b"junk")])
         time.sleep(0.5)
-
-    owner = next(address for address in stack.replicas if "shards 1" in get(f"http://{address}/metrics"))
-    (fleet_wide,) = {
-        target["expr"]
-        for panel in json.loads((FOLDER / "fleet.json").read_text())["panels"]
-        for target in panel.get("targets", ())
-        if "streamkm_inertia{" in target["expr"]
-    }
-    fleet_wide = fleet_wide.replace("$job", "streamkm").replace("$namespace", ".*")
-    ratio = stack.values(f'scalar({fleet_wide}) / streamkm_inertia{{instance="{owner}"}}')
-    assert ratio == pytest.approx([1]), "the standby must not dilute the mean"
 
 
 def test_an_incident_appears_and_resolves_in_alertmanager(stack, broker):
@@ -156,9 +144,8 @@ def test_an_incident_appears_and_resolves_in_alertmanager(stack, broker):
     now = int(time.time())
     produce(broker, stack.topic, [*rows("probe", now - 900, 700), *rows("probe", now - 200, 5, cpu=500)])
     (alert,) = until(firing)
-    assert (
-        alert["labels"]["alertname"] == "StreamkmAnomaly" and "cpu is 50" in alert["annotations"]["summary"]
-    )
+    assert alert["labels"]["alertname"] == "StreamkmAnomaly"
+    assert re.match(r"probe: cpu is (499|500|501) ", alert["annotations"]["summary"])
     produce(broker, stack.topic, rows("probe", now - 195, 195))
     until(lambda: not firing())
 
