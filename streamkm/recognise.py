@@ -7,7 +7,7 @@ from typing import Any
 
 from streamkm.formats.decoder import Schemas
 from streamkm.formats.parsers import parser
-from streamkm.formats.points import RefusalError, text, usual_entity_tags
+from streamkm.formats.points import UNNAMED, RefusalError, text, usual_entity_tags
 from streamkm.formats.settings import InputSettings, MappingSettings
 from streamkm.formats.values import timestamp
 
@@ -50,13 +50,15 @@ def recognised(settings: InputSettings, payloads: Sequence[bytes], schemas: Sche
     rows = _fields(settings, payloads, schemas)
     if settings.mapped and settings.mapping == MappingSettings():
         settings = settings.model_copy(update={"mapping": _mapping(rows)})
-    tag = None if settings.entity_tags else _entity_tag(rows, usual_entity_tags(settings))
-    if tag:
-        return settings.model_copy(update={"entity_tags": (tag,)})
-    nameless = not any(path in row for row in rows for path in usual_entity_tags(settings))
-    if settings.mapped and nameless and not (settings.entity_tags or settings.default_entity):
-        return settings.model_copy(update={"default_entity": "default"})
-    return settings
+    if settings.entity_tags:
+        return settings
+    usual = usual_entity_tags(settings)
+    tag = _entity_tag(rows, usual)
+    # A collector's samples need name no entity, nor need documents if none of them does.
+    nameless = not tag and not any(path in row for row in rows for path in usual)
+    fallback = UNNAMED if (nameless if settings.mapped else tag) else None
+    update = {"entity_tags": (tag,) if tag else (), "default_entity": settings.default_entity or fallback}
+    return settings.model_copy(update=update)
 
 
 def _fields(settings: InputSettings, payloads: Sequence[bytes], schemas: Schemas | None) -> list[Fields]:

@@ -1,5 +1,7 @@
 """What a sample of the input shows about its entities and series."""
 
+import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -7,11 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from streamkm.arrays import Floats, Ints
+from streamkm.assemble.assembler import WAIT
 from streamkm.assemble.catalog import GUESSED, LEVEL, SKIPPED, Catalog
+from streamkm.assemble.reorder import SAMPLE
 from streamkm.assemble.settings import AssembleSettings
+from streamkm.assemble.tracks import TRACK
+from streamkm.detector.layout import BLOCK, ENTITY, MODEL, TRAIL
+from streamkm.detector.simd import LANES
 from streamkm.rows import Kind, Samples, Series
 
 MANY = 8  # values of a tag from which aggregating over it is suggested
+SLACK = 3  # memory that assembly's lists take, for each byte in them
 EVIDENCE = 5  # rises or falls that it takes to say something of a metric
 
 
@@ -27,7 +35,7 @@ class Survey(NamedTuple):
     rising: list[str]  # not known as counters, but they behave like them
     falling: list[str]  # named like counters, but they often fall
     skipped: list[str]
-    repeated: dict[str, list[str]]  # tags with many values in one entity, and their metrics
+    repeated: dict[str, list[str]]  # tags with many values in one entity, and patterns of their metrics
 
 
 def survey(samples: Samples, whole: bool) -> Survey:
@@ -89,6 +97,14 @@ def strays(samples: Mapping[str, Samples]) -> int:
     return sum(count > 1 for count in Counter(entity for entity, _ in homes).values())
 
 
+def footprint(found: Survey, max_metrics: int, whole: bool) -> float:
+    """The bytes that an average entity takes."""
+    blocks = math.ceil(min(found.width, max_metrics) / LANES)
+    model = MODEL.itemsize + ENTITY.itemsize + blocks * (BLOCK.itemsize + TRAIL.itemsize)
+    held = 0 if whole else 2 + WAIT / (found.interval or WAIT)
+    return model + SLACK * found.width * (TRACK.itemsize + held * SAMPLE.itemsize)
+
+
 def _interval(entity: Ints, gaps: Floats) -> tuple[float | None, bool]:
     if not len(gaps):
         return None, False
@@ -102,8 +118,8 @@ def _interval(entity: Ints, gaps: Floats) -> tuple[float | None, bool]:
 def _repeated(series: Sequence[Series]) -> dict[str, list[str]]:
     pairs = {(tag, one.name, value) for one in series for tag, value in one.tags}
     values = Counter((tag, name) for tag, name, _ in pairs)
-    metrics = defaultdict(list)
-    for (tag, name), count in sorted(values.items()):
+    patterns = defaultdict(set)
+    for (tag, name), count in values.items():
         if count >= MANY:
-            metrics[tag].append(name)
-    return dict(metrics)
+            patterns[tag].add(re.sub(r"\.[^.]*$", ".*", name))
+    return {tag: sorted(patterns[tag]) for tag in sorted(patterns)}

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamkm.arrays import Arrays, Codes, Ints, from_json, grown, to_json
-from streamkm.assemble.buckets import Timing
+from streamkm.assemble.buckets import Output, Timing
 from streamkm.assemble.catalog import FALLING, RISING, Catalog, revived
 from streamkm.assemble.clocks import ENTITY, UNSEEN
 from streamkm.assemble.combine import combine
 from streamkm.assemble.lists import Lists
-from streamkm.assemble.reorder import MOST_HELD, SAMPLE, join
-from streamkm.assemble.settings import AssembleSettings
+from streamkm.assemble.reorder import MOST_HELD, SAMPLE, Place, join
+from streamkm.assemble.settings import MOST_SERIES, AssembleSettings
 from streamkm.assemble.tracks import EVICTED, EXCLUDED, FINDINGS, REASONS, SET_BACK, TRACK, Book
 from streamkm.assemble.whole import Batch, convert
 from streamkm.rows import Labels, Rows, Samples, Vectors
@@ -45,6 +45,7 @@ class Assembler:
         self._catalog, self._crowded = Catalog(settings, whole), SPARE_NAMES
         self._entities = np.zeros(0, ENTITY)
         self._tracks, self._held = Lists(TRACK), Lists(SAMPLE)
+        self._output = Output.empty()
         self._tally = np.zeros(SET_BACK + 1, np.int64)
         self._swept = 0.0  # the wall time at which quiet entities were last sought
 
@@ -130,37 +131,37 @@ class Assembler:
         return self._named(samples if timely.all() else samples.take(np.flatnonzero(timely)), batch.series)
 
     def _join(self, samples: Samples, batch: Batch, now: float | None, drained: bool, final: bool) -> Vectors:
-        idle = np.empty(0, np.int64)
-        parts = self._run(samples, batch, np.nan if now is None else now, idle)
+        self._output.used[:] = 0
+        self._run(batch, np.empty(0, np.int64), 0, np.nan if now is None else now)
+        timely = self._output.used[0]
         if final or (drained and now is not None and abs(now - self._swept) >= 1):
             idle, heard = self.waiting(), self._entities["heard"]
             self._swept = now or 0.0
             heard[idle[np.isnan(heard[idle])]] = self._swept
             if not final:
                 idle = idle[self._swept - heard[idle] > self._timing.wait]
-            wall = np.inf if final else self._swept
-            flushed = Rows.join(self._run(samples, batch, wall, idle, len(samples)))
-            parts.append(flushed.take(np.argsort(flushed.time, kind="stable")))
-        rows = Rows.join(parts)
-        entity = Labels(rows.entity.codes, samples.entity.values)
-        model = entity if samples.model is samples.entity else Labels(rows.model.codes, samples.model.values)
-        series = np.arange(len(self._catalog.series), dtype=np.int32)
-        return self._named(replace(rows, entity=entity, model=model), series)
+            self._run(batch, idle, len(samples), np.inf if final else self._swept)
 
-    def _run(self, samples: Samples, batch: Batch, now: float, idle: Ints, item: int = 0) -> list[Samples]:
-        """Run the kernel to its end, making room whenever it stops. Metric codes are the catalog's."""
-        parts = []
-        while item < len(samples) + len(idle):
-            widest = int(np.diff(samples.start[item : item + 2]).sum())
-            self._held.spare(2 * (MOST_HELD + 2 * widest))
-            item, rows, cells = join(
-                self._book(), self._held.view(), self._timing, batch, item, float(now), idle
+        closed, codes, values, (count, size) = self._output
+        closed, series = closed[:count], self._catalog.series
+        entity = Labels(closed["entity"].copy(), samples.entity.values)
+        shared = samples.model is not samples.entity
+        model = Labels(closed["model"].copy(), samples.model.values) if shared else entity
+        time, backfill, start = closed["time"].copy(), closed["backfill"].copy(), np.append(0, closed["stop"])
+        rows = Rows(entity, model, time, backfill, start, Labels(codes[:size], series), values[:size])
+        if count > timely:  # flushed entity by entity, they go out by time
+            rows = rows.take(np.append(np.arange(timely), timely + time[timely:].argsort(kind="stable")))
+        return self._named(rows, np.arange(len(series), dtype=np.int32))
+
+    def _run(self, batch: Batch, idle: Ints, item: int, now: float) -> None:
+        """Run the kernel to its end, making room whenever it stops."""
+        place = Place(item)
+        while place.item < len(batch.time) + len(idle):
+            self._held.spare(2 * (MOST_HELD + np.diff(batch.start[place.item :][:2]).sum()))
+            self._output = self._output.with_room(MOST_SERIES)
+            place = join(
+                self._book(), self._held.view(), self._timing, batch, idle, float(now), self._output, place
             )
-            entity, model = (Labels(codes.astype(np.int32), samples.entity.values) for codes in rows[:2])
-            start = np.append(0, rows[4].astype(np.int64))
-            metric = Labels(cells[0].astype(np.int32), self._catalog.series)
-            parts.append(Rows(entity, model, rows[2], rows[3] > 0, start, metric, cells[1]))
-        return parts
 
     def _named(self, rows: Rows[Any], series: Codes) -> Vectors:
         """Turn series into metrics. `series` gives the catalog's code for each of the rows' codes."""

@@ -7,14 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamkm.arrays import Codes, Floats, Ints, grown
 from streamkm.assemble.catalog import DELTA, LEVEL
 from streamkm.assemble.lists import Records
 from streamkm.assemble.tracks import expire
-from streamkm.jit import kernel, lean_kernel
+from streamkm.jit import lean_kernel
 
 MINUTE = 60.0  # the width until one is learned, and the most that a learned bucket averages over
 LULL = 5.0  # seconds without a sample that end a bucket in which no series is still due
 REACH = 0.9  # the part of a bucket in which a series may first appear; later, it begins the next round
+
+VECTOR = np.dtype(
+    [("entity", "i4"), ("model", "i4"), ("time", "f8"), ("stop", "i8"), ("backfill", "?")], align=True
+)
 
 
 class Timing(NamedTuple):
@@ -25,10 +30,23 @@ class Timing(NamedTuple):
 
 
 class Output(NamedTuple):
-    """Closed buckets. The fields of a row stand side by side, which keeps this to two lists."""
+    """Closed buckets. The arrays are kept from call to call, since fresh memory costs more than filling it."""
 
-    rows: list[tuple[float, float, float, float, float]]  # slot, model, time, backfill, end in `cells`
-    cells: list[tuple[float, float]]  # series, value
+    vectors: Records  # VECTOR
+    series: Codes
+    values: Floats
+    used: Ints  # vectors, values
+
+    @classmethod
+    def empty(cls) -> "Output":
+        return cls(np.empty(0, VECTOR), np.empty(0, np.int32), np.empty(0), np.zeros(2, np.int64))
+
+    def with_room(self, values: int) -> "Output":
+        """With room for one more vector of this many values."""
+        count, size = self.used[0] + 1, self.used[1] + values
+        return Output(
+            grown(self.vectors, count), grown(self.series, size), grown(self.values, size), self.used
+        )
 
 
 @lean_kernel
@@ -70,18 +88,26 @@ def is_alive(track: Any, time: float) -> bool:
     return bool(not track.pace or time - track.time < 2.5 * track.pace)
 
 
-@kernel
+@lean_kernel
 def close(slot: int, entity: Any, timing: Timing, tracks: Records, span: Any, output: Output) -> None:
-    time = entity.opened
+    """Write the open bucket's vector, for which `output` has room."""
+    time, size = entity.opened, output.used[1]
     for item in range(span.start, span.stop):
         track = tracks[item]
         alive = is_alive(track, time)
-        if track.treatment == DELTA and not alive:
-            output.cells.append((float(track.series), 0.0))
-        elif alive and time - track.time <= timing.carry and (track.treatment == LEVEL or track.seen > 1):
-            output.cells.append((float(track.series), track.amount / track.weight))
-    size = float(len(output.cells))
-    output.rows.append((float(slot), float(entity.model), time, 1.0 * entity.backfill, size))
+        recent = alive and time - track.time <= timing.carry
+        if (recent and (track.treatment == LEVEL or track.seen > 1)) or (
+            track.treatment == DELTA and not alive
+        ):
+            output.series[size], output.values[size] = (
+                track.series,
+                track.amount / track.weight if alive else 0.0,
+            )
+            size += 1
+    vector = output.vectors[output.used[0]]
+    vector.entity, vector.model, vector.time = slot, entity.model, time
+    vector.backfill, vector.stop = entity.backfill, size
+    output.used[0], output.used[1] = output.used[0] + 1, size
     entity.opened = np.nan
     entity.step = timing.interval or usual_pace(tracks, span, entity.step, time)
     expire(tracks, span, time)

@@ -20,7 +20,15 @@ RISING, FALLING = 1, 2
 OPERATIONS = ("mean", "sum", "min", "max")
 
 ENTRY = np.dtype(
-    [("key", "i8"), ("metric", "i4"), ("treatment", "u1"), ("found", "u1"), ("reported", "u1")], align=True
+    [
+        ("key", "i8"),  # orders an entity's series in the same way, whichever came first
+        ("rank", "i4"),  # where in that order it was last found, which is the first place to look
+        ("metric", "i4"),
+        ("treatment", "u1"),
+        ("found", "u1"),
+        ("reported", "u1"),
+    ],
+    align=True,
 )
 METRIC = np.dtype(
     [("divisor", "i4"), ("operation", "u1"), ("shown", "?"), ("count", "i4"), ("value", "f8")], align=True
@@ -118,10 +126,9 @@ class Catalog:
             shown |= self.metrics[metric]["shown"]
             self.metrics[metric] = (divisor, OPERATIONS.index(operation), shown, 0, 0.0)
 
-        # The key orders an entity's series in the same way, whichever came first.
         digest = hashlib.blake2b(to_json(self.series[code]).tobytes(), digest_size=7).digest()
         self.entries = grown(self.entries, code + 1)
-        self.entries[code] = (int.from_bytes(digest), metric, treatment, 0, 0)
+        self.entries[code] = (int.from_bytes(digest), 0, metric, treatment, 0, 0)
         self.verbatim &= bool(shown) and metric == code and not series.per
         self.levels_only &= treatment <= LEVEL
         return code

@@ -1,6 +1,6 @@
 """Holding each entity's samples for the wait, and passing them to its buckets in time order."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,52 +23,59 @@ from streamkm.assemble.tracks import (
     restart,
 )
 from streamkm.assemble.whole import Batch
-from streamkm.jit import kernel, lean_kernel
+from streamkm.jit import lean_kernel
 
 MOST_HELD = 100_000  # samples of one entity; past this, its oldest wait no longer
 
 SAMPLE = np.dtype([("time", "f8"), ("value", "f8"), ("series", "i4"), ("backfill", "?")], align=True)
 
 
-@kernel
-def join(
-    book: Book, held: Arena, timing: Timing, batch: Batch, first: int, now: float, idle: Ints
-) -> tuple[int, Any, Any]:
-    """Take in the batch's rows and then flush the `idle` slots, starting at item `first` of the two.
+class Place(NamedTuple):
+    """How far `join` has come."""
 
-    Give the item at which room ran out, or their number, and the `Output` so far as two arrays.
+    item: int
+    horizon: float = np.nan  # if the item has been taken in: up to when its entity's samples are released
+
+
+@lean_kernel
+def join(
+    book: Book,
+    held: Arena,
+    timing: Timing,
+    batch: Batch,
+    idle: Ints,
+    now: float,
+    output: Output,
+    place: Place,
+) -> Place:
+    """Take in the batch's rows and then flush the `idle` slots, going on from `place` in the two.
+
+    Stop at their end, or where the tracks, the held samples or the output run out of room.
     """
-    output = Output([(0.0, 0.0, 0.0, 0.0, 0.0)], [(0.0, 0.0)])  # Numba types a list by its first item
-    output.rows.clear()
-    output.cells.clear()
-    entities, tracks, spans = book.entities, book.tracks.items, book.tracks.spans
-    rows, item = len(batch.time), first
+    rows, (item, horizon) = len(batch.time), place
     while item < rows + len(idle) and not is_cramped(book.tracks, book.max_series):
         slot: int = int(batch.entity[item]) if item < rows else idle[item - rows]
-        entity = entities[slot]
+        entity, span = book.entities[slot], book.tracks.spans[slot]
         if item >= rows:  # while an entity is quiet, its time runs on with the wall clock
             horizon = entity.high + (now - entity.heard) - timing.wait
-        elif _lacks_room(held, slot, batch, item):
-            break
-        elif _admits(book, held, timing, slot, batch, item):
-            if batch.time[item] < entity.horizon:
-                while _fill(book, held, timing, slot, np.inf):
-                    close(slot, entity, timing, tracks, spans[slot], output)
-                restart(book, slot, batch.time[item])
-            entity.heard, horizon = now, _hold(entity, held, timing, slot, batch, item)
-        else:
+        elif np.isnan(horizon):
+            if _lacks_room(held, slot, batch, item):
+                break
             horizon = -np.inf
+            if _admits(book, held, timing, slot, batch, item):
+                entity.heard, went_back = now, batch.time[item] < entity.horizon
+                horizon = np.inf if went_back else _hold(entity, held, timing, slot, batch, item)
         while horizon > entity.horizon and _fill(book, held, timing, slot, horizon):
-            close(slot, entity, timing, tracks, spans[slot], output)
-        item += 1
-
-    vectors, cells = np.empty((5, len(output.rows))), np.empty((2, len(output.cells)))
-    for row, fields in enumerate(output.rows):
-        for field in range(5):
-            vectors[field, row] = fields[field]
-    for cell, (series, value) in enumerate(output.cells):
-        cells[0, cell], cells[1, cell] = series, value
-    return item, vectors, cells
+            vectors, values = output.used[0] + 1, output.used[1] + span.stop - span.start
+            if vectors > len(output.vectors) or values > len(output.values):
+                return Place(item, horizon)
+            close(slot, entity, timing, book.tracks.items, span, output)
+        if item < rows and horizon == np.inf:
+            restart(book, slot, batch.time[item])  # and the row is taken again
+        else:
+            item += 1
+        horizon = np.nan
+    return Place(item, horizon)
 
 
 @lean_kernel

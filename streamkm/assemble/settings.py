@@ -6,6 +6,8 @@ from pydantic import Field
 
 from streamkm.settings import Duration, Section, Texts
 
+MOST_SERIES = 100_000
+
 
 class Aggregation(Section):
     over: Texts = Field(min_length=1, description="The tags to drop, such as `cpu` or `interface`.")
@@ -43,5 +45,5 @@ class AssembleSettings(Section):
         default=300.0, description="The longest that a slower metric's value stands in for a new one."
     )
     max_series: int = Field(
-        default=4000, ge=1, le=100_000, description="The most series of one entity, before aggregation."
+        default=4000, ge=1, le=MOST_SERIES, description="The most series of one entity, before aggregation."
     )

@@ -54,14 +54,17 @@ def is_cramped(tracks: Arena, max_series: int) -> bool:
 @lean_kernel
 def find(tracks: Records, span: Any, entries: Records, series: int) -> int:
     """Where a series' track is, or else -1 - where it belongs."""
-    key, low, count = entries[series].key, span.start, span.stop - span.start
+    entry, low, count = entries[series], span.start, span.stop - span.start
+    if entry.rank < count and tracks[low + entry.rank].series == series:
+        return int(low + entry.rank)
     while count > 1:
         half = count >> 1
-        low += half * (entries[tracks[low + half].series].key <= key)
+        low += half * (entries[tracks[low + half].series].key <= entry.key)
         count -= half
     if count and tracks[low].series == series:
+        entry.rank = low - span.start
         return int(low)
-    return int(-1 - low - (count > 0 and entries[tracks[low].series].key < key))
+    return int(-1 - low - (count > 0 and entries[tracks[low].series].key < entry.key))
 
 
 @lean_kernel

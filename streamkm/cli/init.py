@@ -23,12 +23,12 @@ from streamkm.kafka import history
 from streamkm.recognise import recognised
 from streamkm.records import Messages
 from streamkm.rows import Samples
-from streamkm.survey import Survey, strays, survey
+from streamkm.survey import Survey, footprint, strays, survey
 
 MESSAGES, VALUES = 100_000, 4_000_000  # the most that a sample holds
 PROBED = 400  # messages that the settings are recognised from
 LISTED = 40  # names in a comment
-BASE_BYTES, ENTITY_BYTES, METRIC_BYTES = 500e6, 8e3, 2.5e3
+BASE_BYTES = 500e6  # the process, its kernels and its buffers
 
 
 class Sample(NamedTuple):
@@ -120,7 +120,7 @@ def _lines(sample: Sample, config: Config) -> Iterator[str]:
     yield from _comment(
         0, f"Entities in the sample: {found.entities:,}. Series in each: about {found.width:,}."
     )
-    each = ENTITY_BYTES + METRIC_BYTES * min(found.width, config.detector.max_metrics)
+    each = footprint(found, config.detector.max_metrics, sample.settings.whole)
     yield from _comment(
         0,
         f"Memory estimate: {math.ceil((BASE_BYTES + each * found.entities) / 1e6):,} MB, "
@@ -187,8 +187,8 @@ def _assemble(found: Survey, whole: bool) -> Iterator[str]:
     if found.repeated:
         yield from _comment(2, "Uncomment a rule to watch one metric in place of a series for each value.")
         yield "  aggregate:"
-    for tag, names in found.repeated.items():
-        yield f"  # - {{over: {_yaml([tag])}, using: mean, metrics: {_yaml(names)}}}"
+    for tag, patterns in found.repeated.items():
+        yield f"  # - {{over: {_yaml([tag])}, using: mean, metrics: {_yaml(patterns)}}}"
 
 
 def _yaml(value: object) -> str:

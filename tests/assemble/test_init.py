@@ -67,7 +67,7 @@ def test_suggestions_are_comments_that_load_once_uncommented(init, tmp_path):
     assert "names them: app.uptime" in text
     edited = uncommented(tmp_path, text).assemble
     assert edited.counters == ("app.served",)
-    assert [(rule.over, rule.metrics) for rule in edited.aggregate] == [(("cpu",), ("cpu.idle",))]
+    assert [(rule.over, rule.metrics) for rule in edited.aggregate] == [(("cpu",), ("cpu.*",))]
 
 
 @pytest.mark.parametrize(
