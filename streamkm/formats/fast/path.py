@@ -17,8 +17,8 @@ from streamkm.formats.settings import InputSettings
 from streamkm.formats.vocabulary import Vocabulary
 from streamkm.records import Messages
 
-# Learning a message costs about fifteen general decodings. Past a first allowance of bytes, only this share of
-# what the general path reads is learned, so that a stream whose shapes never recur loses little.
+# Learning a message costs about fifteen general decodings. Past a first allowance of bytes, only this share
+# of what the general path reads is learned, so that a stream whose shapes never recur loses little.
 _ALLOWANCE = 2 << 20
 _SHARE = 1 / 32
 _OVERHEAD = 200  # of learning a piece, as bytes
