@@ -35,7 +35,6 @@ def consumer(settings: KafkaSettings, **options: Any) -> KafkaConsumer:
         "isolation_level": "read_committed",
         "enable_auto_commit": False,
         "auto_offset_reset": "none",
-        "allow_auto_create_topics": False,
         "metrics_enabled": False,
         "fetch_max_wait_ms": 100,
         "fetch_max_bytes": 16 << 20,
@@ -45,8 +44,7 @@ def consumer(settings: KafkaSettings, **options: Any) -> KafkaConsumer:
 
 
 def producer(settings: KafkaSettings, **options: Any) -> KafkaProducer:
-    defaults = {"allow_auto_create_topics": False, "metrics_enabled": False}
-    return KafkaProducer(**connection(settings) | defaults | options)
+    return KafkaProducer(**connection(settings) | {"metrics_enabled": False} | options)
 
 
 def admin(settings: KafkaSettings, **options: Any) -> KafkaAdminClient:

@@ -1,4 +1,4 @@
-"""The client's connections, changed in two ways: they say why they failed, and they copy less.
+"""The client's connections, changed to say why they failed, to copy less and to create no topic.
 
 kafka-python retries a refused password until it times out, and then reports only the timeout. It also
 reads 4 KB at a time and copies each byte of an answer some eight times.
@@ -48,6 +48,7 @@ def client(**options: Any) -> Any:
 class _Connections(KafkaConnectionManager):  # type: ignore[misc]
     def __init__(self, net: Any, **options: Any) -> None:
         super().__init__(net, **options)
+        self.cluster.config["allow_auto_create_topics"] = False  # the client drops this option on the way
         self._failures: list[str] = []  # of the bootstrap
         self._tries: Counter[object] = Counter()
 

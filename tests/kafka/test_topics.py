@@ -1,8 +1,11 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
+from kafka import TopicPartition
 from kafka.admin import ConfigResource
+from kafka.errors import KafkaTimeoutError
 
 from streamkm.errors import UnavailableError, UserError
 from streamkm.kafka import clients, topics
@@ -78,6 +81,16 @@ def test_a_state_topic_that_would_lose_models_is_refused(broker, kafka, names, c
     create(broker, names.state, **configs)
     with pytest.raises(UserError, match=message):
         topics.ensure(kafka, names, 1, None)
+
+
+def test_clients_do_not_create_the_topics_that_they_ask_for(broker, kafka, topic):
+    with clients.consumer(kafka) as consumer, closing(clients.producer(kafka, max_block_ms=500)) as producer:
+        consumer.assign([TopicPartition(topic, 0)])
+        consumer.seek(TopicPartition(topic, 0), 0)
+        consumer.poll(300)
+        with pytest.raises(KafkaTimeoutError):
+            producer.send(topic, b"lost").get()
+    create(broker, topic)  # fails if it exists
 
 
 def test_more_replicas_than_brokers_is_explained(kafka, names):
