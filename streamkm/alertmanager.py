@@ -140,7 +140,7 @@ class Alertmanager:
                 for first in range(0, len(due), _BATCH):
                     replica.post([self._body(firing) for firing in due[first : first + _BATCH]])
                 sent = version
-            except (OSError, HTTPException) as error:
+            except (OSError, HTTPException, UnicodeError) as error:
                 self._vitals.faults["alertmanager"] += 1
                 _log.warning(
                     "cannot post to Alertmanager", extra={"replica": replica.name, "error": str(error)}
@@ -168,11 +168,12 @@ class Alertmanager:
 
     def _body(self, firing: _Firing) -> dict[str, object]:
         event, page = firing.event, self._settings.status_url
+        end = firing.ended or time.time() + self._lifetime
         return {
             "labels": firing.labels,
             "annotations": _annotations(event),
-            "startsAt": _rfc3339(min(event.since.timestamp(), firing.seen)),
-            "endsAt": _rfc3339(firing.ended or time.time() + self._lifetime),
+            "startsAt": _rfc3339(min(event.since.timestamp(), firing.seen, end)),
+            "endsAt": _rfc3339(end),
             "generatorURL": f"{page}#entity={quote(event.entity, safe='')}" if page else "",
         }
 

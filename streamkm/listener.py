@@ -44,7 +44,8 @@ def listening(address: Address, app: WSGIApplication) -> Iterator[Address]:
     try:
         server = _Server(address)
     except OSError as error:
-        raise UserError(f"cannot listen on {address}: {error.strerror}. Choose another address.") from None
+        fix = "set another address in telemetry.listen (--listen) or status.listen, whichever has this one"
+        raise UserError(f"cannot listen on {address}: {error.strerror}; {fix}") from None
     with server:
         server.set_app(app)
         threading.Thread(

@@ -177,3 +177,12 @@ def test_the_daemon_starts_as_the_chart_starts_it(broker, topic, tmp_path):
         assert answers(f"http://{ports['status'][1]}/")
         daemon.terminate()
         assert daemon.wait(pod(objects)["spec"]["terminationGracePeriodSeconds"]) == 0
+
+
+def test_the_demo_exports_the_health_of_its_models(tmp_path):
+    url = f"http://127.0.0.1:{free_port()}"
+    arguments = ["demo", "--listen", url.removeprefix("http://")]
+    with started(arguments, tmp_path / "log", url, {"STREAMKM_STATUS__LISTEN": "127.0.0.1:0"}):
+        wanted = {"streamkm_inertia", "streamkm_cluster_size", "streamkm_drift"}
+        until(lambda: wanted <= set(re.findall(r"^\w+", get(f"{url}/metrics"), re.MULTILINE)))
+        run("promtool", "check", "metrics", text=get(f"{url}/metrics"))

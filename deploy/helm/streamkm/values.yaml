@@ -15,7 +15,7 @@ config:
   input:
     topics: metrics
   entities:
-    limit: 20000 # fits the memory below: raise the two together
+    limit: 20000 # per shard; at 16 metrics an entity, one shard fits the memory below
 
 # A Secret whose keys become files in /etc/streamkm/secrets, for settings such as kafka.sasl_password_file.
 existingSecret: ""
