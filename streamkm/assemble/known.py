@@ -10,6 +10,7 @@ def _each(prefix: str, fields: str) -> list[str]:
 
 COUNTERS = [
     "*_total",
+    "*_counter",
     # Telegraf
     *_each("net_", "bytes_sent bytes_recv packets_sent packets_recv err_in err_out drop_in drop_out"),
     *_each("net_", "ip_* icmp_* icmpmsg_* tcp_* udp_* udplite_*"),

@@ -60,7 +60,9 @@ class Merger:
         due = np.append(self._due, np.full(len(rows) - len(self), -np.inf))
         if now is not None:
             self._now = now
-            due[len(self) :][rows.time[len(self) :] < now - FRESH] = now + GRACE
+            # Rows from deep in a backlog were written long ago, and so were their neighbours elsewhere.
+            new = slice(len(self), None)
+            due[new][(rows.time[new] < now - FRESH) & ~behind[source[new]]] = now + GRACE
 
         keys, clocks, settled = merge_keys(rows.time, rows.entity.codes, source, self._clocks)
         order = np.argsort(keys, kind="stable")

@@ -10,7 +10,9 @@ from streamkm.assemble.clocks import advance, paced, set_back
 from streamkm.assemble.tracks import LATE, Book, expire, is_cramped, note, observe, place_of, restart
 from streamkm.jit import lean_kernel
 
-STRIDE = 32  # levels are tracked only to see whether they keep rising, and so only in one row of this many
+# Levels are tracked only to see whether they keep rising. A few rows in a row now and then show that, and
+# show the noise that rows far apart would hide. Each stands for STRIDE.
+CYCLE, WATCHED, STRIDE = 64, 4, 10.0
 
 
 class Batch(NamedTuple):
@@ -49,7 +51,7 @@ def convert(book: Book, batch: Batch, first: int, timely: Bools, rates: Floats) 
         if 0 < gap < np.inf:
             entity.step, entity.gap = paced(entity.step, entity.gap, gap), gap
         entity.rows += 1
-        watched = entity.rows % STRIDE == 0
+        watched = entity.rows % CYCLE >= CYCLE - WATCHED
         if not watched and not len(rates):
             continue
 

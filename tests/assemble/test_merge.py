@@ -54,6 +54,11 @@ def test_an_idle_source_holds_no_live_row():
     assert len(Merger().merge(feeds, False, now=START + 1)) == 5
 
 
+def test_an_empty_source_does_not_slow_a_backlog():
+    feeds = [("a", samples(fleet(50, 10)), False), ("b", samples([]), True)]
+    assert len(Merger().merge(feeds, False, now=START + 1e6)) >= 490
+
+
 def test_old_rows_wait_briefly_for_batches_that_are_on_their_way():
     rows, now, merger = fleet(20, 14), START + 1e6, Merger()
     assert not len(merger.merge([("a", samples(rows[::2]), True), ("b", samples([]), True)], False, now))

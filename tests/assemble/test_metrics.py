@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from streamkm.rows import Kind, Series
+from streamkm.simulate.fleet import Fleet
 from tests.assemble.streams import Bench, Row, assembled, samples
 
 both = pytest.mark.parametrize("whole", [False, True], ids=["buckets", "whole"])
@@ -85,6 +86,11 @@ def test_a_value_that_keeps_rising_is_reported_once_and_left_as_it_is(whole):
     bench = assembled(rows, whole)
     assert bench.vectors[-1] == rows[-1]
     assert [notice.split(" has only risen")[0] for notice in bench.notices] == ["'used'"]
+
+
+@both
+def test_a_noisy_daily_rhythm_is_not_reported_as_rising(whole):
+    assert assembled(Fleet(entities=4).advance(1500), whole).notices == []
 
 
 @both
