@@ -1,6 +1,7 @@
 """`streamkm replay`: run the detector over a file, or over a time range of Kafka topics."""
 
 import math
+import signal
 import sys
 import time
 from argparse import Namespace
@@ -16,7 +17,7 @@ from streamkm.files.columns import Hints
 from streamkm.files.dates import Dates
 from streamkm.files.findings import CellError
 from streamkm.files.outages import read_outages
-from streamkm.files.outputs import refuse_clashes, replacing
+from streamkm.files.outputs import STDOUT, refuse_clashes, replacing
 from streamkm.files.reading import Recording, of_messages, recording
 from streamkm.files.source import opened
 from streamkm.files.summary import figure_lines
@@ -38,6 +39,7 @@ def main(options: Namespace) -> None:
     inputs = [str(path) for path in (options.file, options.config, options.outages) if path]
     refuse_clashes(inputs, {f"--{name}": path for name, path in outputs.items()})
 
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that drafts are removed
     with ExitStack() as stack:
         drafts = {name: stack.enter_context(replacing(path)) for name, path in outputs.items()}
         if options.file:
@@ -50,7 +52,7 @@ def main(options: Namespace) -> None:
         plan = plan._replace(labelled=bool(options.label_column), outages=outages, outputs=drafts)
         backtest = run_backtest(plan)
     for line in _lines(backtest, options):
-        print(printable(line), file=sys.stderr if "-" in outputs.values() else sys.stdout)
+        print(printable(line), file=sys.stderr if set(STDOUT) & set(outputs.values()) else sys.stdout)
 
 
 def _check(options: Namespace, config: Config) -> None:

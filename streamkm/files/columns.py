@@ -104,7 +104,8 @@ class _Unassigned:
     def __init__(self, names: Sequence[str], cells: Cells) -> None:
         self.names, self.columns = names, list(range(len(names)))
         self._folded = list(map(folded, names))
-        self._filled = [[cell for cell in cells[c] if cell.strip() not in BLANKS][:50] for c in self.columns]
+        filled = ([cell for cell in cells[c] if cell.strip() not in BLANKS] for c in self.columns)
+        self._filled = [column[:: len(column) // 20 + 1] for column in filled]
 
     def called(self, wanted: Iterable[str]) -> list[int]:
         return [

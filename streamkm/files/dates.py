@@ -21,6 +21,7 @@ _DATE = re.compile(
     r" ?(?P<offset>z|[-+]\d\d(?::?\d\d)?)? ?(?P<utc>utc|gmt)?)?",
     re.ASCII,
 )
+_WITHIN_HOUR = r"^(?P<h>[^:]*\d):(?P<m>[0-5]\d)(?::(?P<s>[0-5]\d(?:\.\d+)?))?(?P<rest>[^\d:,].*)?$"
 _DAY_ZERO = datetime(1899, 12, 30)  # of spreadsheets' serial dates
 
 
@@ -61,9 +62,17 @@ class Dates(NamedTuple):
             return np.where((seconds >= 0) & (seconds < LATEST), seconds, np.nan)
         if not pa.types.is_string(cells.type) and not self.serial:
             return timestamps(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
-        distinct = cells.cast(pa.string()).fill_null("").dictionary_encode()
-        times = np.array(list(map(self.time, distinct.dictionary.to_pylist())), float)
-        return times.take(np.asarray(distinct.indices))
+        return self._spelled(cells.cast(pa.string()).fill_null(""))
+
+    def _spelled(self, cells: pa.Array) -> Floats:
+        """Read each distinct hour once, and add the minutes and seconds to it."""
+        parts = pc.extract_regex(cells, _WITHIN_HOUR)
+        hour, minutes, seconds, rest = (pc.struct_field(parts, field) for field in range(4))
+        hours = pc.coalesce(pc.binary_join_element_wise(hour, rest, ":00"), cells).dictionary_encode()
+        times = np.array(list(map(self.time, hours.dictionary.to_pylist())), float)[np.asarray(hours.indices)]
+        for part, unit in (minutes, 60), (seconds, 1):
+            times += unit * np.asarray(pc.ascii_lpad(part, 1, "0").cast(pa.float64()).fill_null(0))
+        return timestamps(times)
 
     def time(self, cell: str) -> float:
         """

@@ -156,7 +156,7 @@ def _whole_rows(stream: BinaryIO, size: int) -> Iterator[bytes]:
 
 def _count(text: bytes, sign: bytes, length: int = -1) -> int:
     """As `bytes.count`, at several times its speed."""
-    return int(np.count_nonzero(np.frombuffer(text, np.uint8, length) == ord(sign)))
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8, length) == ord(sign))) if sign in text else 0
 
 
 def _line_end(text: bytes) -> bytes:

@@ -100,10 +100,11 @@ def usual_unit(cells: Sequence[str]) -> str:
 
 def decimal_mark(columns: Sequence[Sequence[str]], delimiter: str) -> str | None:
     """Find the decimal mark from cells that can be read in only one way, such as 12,5 or 1.234.567."""
-    digits = [[match["digits"] for match in map(_match, column) if match] for column in columns]
-    votes = Counter(_mark(cell) for column in digits for cell in column if not _DOUBTFUL.fullmatch(cell))
-    if votes["."] or votes[","]:
-        return "." if votes["."] >= votes[","] else ","
+    for rows in 20, None:
+        digits = [[match["digits"] for match in map(_match, column[:rows]) if match] for column in columns]
+        votes = Counter(_mark(cell) for column in digits for cell in column if not _DOUBTFUL.fullmatch(cell))
+        if votes["."] or votes[","]:
+            return "." if votes["."] >= votes[","] else ","
     doubts = [(cell, column) for column in digits for cell in filter(_DOUBTFUL.fullmatch, column)]
     if delimiter == ",":
         return None if doubts and doubts[0][0][-4] == "," else "."

@@ -17,6 +17,9 @@ from streamkm.files.text import spreadsheet_cells
 from streamkm.records import Outcome
 
 
+STDOUT = "-", "/dev/stdout"
+
+
 def refuse_clashes(inputs: Sequence[str], outputs: Mapping[str, str]) -> None:
     """Check that each output, given by its flag, is a file of its own."""
     taken = {_identity(name, 0): "an input" for name in inputs}
@@ -39,7 +42,7 @@ def _identity(name: str, descriptor: int) -> object:
 def replacing(name: str) -> Iterator[Path]:
     """Give a path to write to, whose content goes to `name` only if the block succeeds."""
     target = Path(name)
-    is_stream = name == "-" or (target.exists() and not target.is_file())
+    is_stream = name in STDOUT or (target.exists() and not target.is_file())
     if target.is_dir():
         raise UserError(f"Cannot write {name}: it is a folder. Name a file in it.")
     if target.exists() and not os.access(target, os.W_OK):
@@ -62,7 +65,7 @@ def replacing(name: str) -> Iterator[Path]:
         else:
             if target.exists():
                 shutil.copymode(target, draft)
-            draft.replace(target.resolve())
+            shutil.move(draft, target.resolve())
 
 
 class Writer:

@@ -56,7 +56,8 @@ def _plain(column: pa.ChunkedArray, numeric: bool) -> pa.ChunkedArray:
     kind = column.type
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return column
-    if pa.types.is_nested(kind):
-        return pa.chunked_array([pa.repeat("(nested)", len(column))])
-    is_number = pa.types.is_primitive(kind) or pa.types.is_decimal(kind)
-    return column.cast(pa.float64(), safe=False) if numeric and is_number else column.cast(pa.string())
+    try:
+        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
+        return column.cast(pa.float64(), safe=False) if numeric and is_number else column.cast(pa.string())
+    except pa.ArrowException:  # lists, maps and raw bytes
+        return pa.chunked_array([pa.repeat(str(kind), len(column))])

@@ -38,7 +38,7 @@ class Table:
         cells = dict(enumerate(column.to_pylist() for column in first.columns))
         self.columns = columns = assign(sheet.names, cells, self._peers, settings, hints)
         self._decimal = hints.decimal or decimal_mark([cells[c] for c in columns.metrics], sheet.delimiter)
-        self._numerals = {c: Numerals(self._decimal, usual_unit(cells[c][:200])) for c in columns.metrics}
+        self._numerals = {c: Numerals(self._decimal, usual_unit(cells[c][:100])) for c in columns.metrics}
         times = sample[columns.time[0]].unique().to_pylist()
         self._dates = Dates(hints.zone, hints.date_order).fitted(times[:: len(times) // 500 + 1])
         self._keys = Keys(self.names, columns, settings)

@@ -1,7 +1,8 @@
 """However a table was saved, it gives the clean file's rows, or a message that says why not."""
 
 import gzip
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 
 from streamkm.errors import UserError
 from streamkm.files import delimited
+from streamkm.files.dates import Dates
 from streamkm.files.numerals import Numerals, decimal_mark
 from streamkm.formats.settings import InputSettings
 from tests.files.reading import T0, read
@@ -250,6 +252,13 @@ def test_parquet_gives_the_same_rows(times, zipped):
     assert read(gzip.compress(data) if zipped else data)[0] == ROWS
 
 
+def test_parquet_columns_of_other_types():
+    columns = {"up": [True], "cost": [Decimal("1.50")], "wait": [timedelta(microseconds=7)], "raw": [b"\xff"]}
+    table = pa.table({"date": [date(2026, 1, 1)], "node": [7], "none": [None], **columns})
+    pq.write_table(table, sink := pa.BufferOutputStream())
+    assert read(sink.getvalue().to_pybytes())[0] == [(T0, "7", {"up": 1, "cost": 1.5, "wait": 7})]
+
+
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(
     st.lists(st.integers(-(10**11), 10**11), min_size=1, max_size=5),
@@ -260,6 +269,16 @@ def test_grouped_numbers_read_back(cents, marks):
     values, junk = Numerals(decimal_mark([cells], ";")).read(pa.array(cells))
     assert values.tolist() == [cent / 100 for cent in cents]
     assert not len(junk)
+
+
+@settings(max_examples=100, derandomize=True, deadline=None)
+@given(
+    st.lists(st.datetimes(datetime(2000, 1, 1), datetime(2099, 1, 1)), min_size=1, max_size=4),
+    st.sampled_from(["%d.%m.%Y %H:%M:%S.%f", "%m/%d/%y %I:%M:%S.%f %p", "%Y/%m/%d %H:%M:%S,%f +00:00"]),
+)
+def test_spelled_times_read_back(moments, pattern):
+    times = Dates(order="mdy").read(pa.array([moment.strftime(pattern) for moment in moments]))
+    assert times.tolist() == [moment.replace(tzinfo=UTC).timestamp() for moment in moments]
 
 
 PIECES = [*',;\t"\n\r .-\0é', str(T0), "1", "1,5", "1e999", "x", "2026-01-01", "3/4/26 9:00", "99:99", "5 ms"]
