@@ -66,7 +66,7 @@ class Recovery:
         store = Store(names.state, self.shard)
         manifest, pages, next_page = journal.decode(store.scan(consumer))
         if pages and pages[-1].progress.keyed != keyed:
-            self._fault("state_lost", "input.keyed_by_entity has changed, which voids the stored state")
+            log.warning("input.keyed_by_entity has changed, which voids the stored state")
             writer.begin()
             writer.send(store.keep(lambda _: False))
             writer.flush()

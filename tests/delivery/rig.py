@@ -5,10 +5,11 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 
 from kafka import KafkaAdminClient, TopicPartition
+from kafka.errors import RetriableError
 
 from streamkm import registry, runner
 from streamkm.alerts import Command
@@ -131,8 +132,11 @@ class Rig:
         return closing(KafkaAdminClient(bootstrap_servers=self.broker))
 
     def committed(self):
-        with self.admin() as admin:
-            offsets = admin.list_group_offsets(self.names.group)[self.names.group]
+        def ask():
+            with suppress(RetriableError), self.admin() as admin:
+                return admin.list_group_offsets(self.names.group)
+
+        offsets = until(ask)[self.names.group]
         return {clients.source(TopicPartition(*where)): mark.offset for where, mark in offsets.items()}
 
     def ends(self):
