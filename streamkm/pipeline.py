@@ -158,7 +158,7 @@ class Pipeline:
     def _in_order(self, step: Step) -> bool:
         """Whether each entity's rows come from one source, so that none need wait for another's."""
         messages = [feed.data for feed in step.feeds if isinstance(feed.data, Messages)]
-        return self.settings.input.whole and all(batch.keyed.all() for batch in messages)
+        return self.settings.input.whole and any(messages) and all(batch.keyed.all() for batch in messages)
 
     def _judge(self, vectors: Vectors, shard: int, alerts: list[Alert]) -> Scores:
         """Score the vectors and add their events, pausing to retire an entity before it returns."""
