@@ -56,7 +56,8 @@ MODEL = np.dtype(
         ("warm", "f8"),  # from 0 to 1
         ("inertia", "f8"),
         ("movement", "f8"),
-        ("peaks", "f8", len(SIGNS)),  # the recent mean of each sign's fourth power
+        ("means", "f8", len(SIGNS)),  # the recent mean of each sign
+        ("peaks", "f8", len(SIGNS)),  # and of its fourth power
         ("labels", "i4", BATCH),
         ("ids", "i4", CLUSTERS),  # 0 where unused
         ("named", "u1", CLUSTERS),
@@ -92,6 +93,7 @@ BLOCK = np.dtype(
         # Learned from each row
         _lanes("mean"),
         _lanes("deviation"),
+        _lanes("swing"),  # the size of changes, wild ones included
         _lanes("taught", len(VIEWS)),  # 1 / the learning rate
         _lanes("variance", len(VIEWS)),  # in spreads
         _lanes("second", CHANGE),  # moments of the whitened residuals

@@ -16,7 +16,10 @@ from streamkm.detector.tuning import (
     MOST_ROWS,
     OFFSET_TIME,
     RATE_FLOOR,
+    RANGE,
+    SWING_RATE,
     WARM,
+    WILDEST,
     WINSOR,
 )
 from streamkm.jit import lean_kernel
@@ -96,6 +99,18 @@ def standardise(model: Record, block: Record, row: Record) -> None:
 
 
 @lean_kernel
+def weigh_swings(block: Record, row: Record) -> None:
+    """Every row counts here, almost in full: a metric that has leapt before may do so again."""
+    scale = where(load(block.swing), load(block.swing), 1)
+    change = clip(load(row.residual[CHANGE]) * (load(block.spread[CHANGE]) / scale), WILDEST)
+    gap = clip((load(row.value) - load(block.mean)) / scale, WILDEST)
+    rate = SWING_RATE / most(load(block.taught[CHANGE]), SWING_RATE)
+    kept = load(block.swing) / scale
+    square = (1 - rate) * kept * kept + rate * ((1 - RANGE) * change * change + RANGE * gap * gap)
+    store(block.swing, where(load(row.counted) * known(square), scale * root(square), load(block.swing)))
+
+
+@lean_kernel
 def weigh_tails(block: Record, row: Record) -> None:
     for view in (MODE, SEASON):
         white = clip(load(row.white[view]), LONE_FLOOR * load(block.tail[view]))
@@ -133,7 +148,7 @@ def remember(model: Record, blocks: Records, rows: Records) -> None:
     if place < SAMPLE:
         blocks[0].sampled_at[place] = model.rows
         for b in range(len(blocks)):
-            store(blocks[b].sample[place], where(load(rows[b].counted), load(rows[b].value), np.nan))
+            store(blocks[b].sample[place], load(rows[b].value))
 
 
 @lean_kernel

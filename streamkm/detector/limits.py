@@ -15,6 +15,7 @@ from streamkm.detector.tuning import (
     PEAK_CLIP,
     PEAK_MEMORY,
     PEAK_ROWS,
+    SPIKY,
     SUDDEN_FLOOR,
     SUDDEN_GAIN,
 )
@@ -24,11 +25,11 @@ Signs = tuple[float, float, float, float]
 
 
 @lean_kernel
-def limits(model: Record) -> Signs:
+def limits(model: Record, width: float) -> Signs:
     caution = 1 + CAUTION / model.rows
     return (
-        caution * max(BROAD_FLOOR, BROAD_GAIN * _peak(model, 0)),
-        caution * max(SUDDEN_FLOOR, SUDDEN_GAIN * _peak(model, 1)),
+        caution * max(BROAD_FLOOR / width, BROAD_GAIN * _peak(model, 0)),
+        caution * max(SUDDEN_FLOOR / width, SUDDEN_GAIN * _peak(model, 1)),
         caution * max(LONE_FLOOR, LONE_GAIN * _peak(model, 2)),
         caution * max(DRIFT_FLOOR, DRIFT_GAIN * _peak(model, 3)),
     )
@@ -36,7 +37,9 @@ def limits(model: Record) -> Signs:
 
 @lean_kernel
 def _peak(model: Record, sign: int) -> float:
-    return sqrt(sqrt(model.peaks[sign]))
+    """The fourth-power mean, and more where that stands far above the plain mean: a spiky sign."""
+    peak = sqrt(sqrt(model.peaks[sign]))
+    return peak * (peak / max(model.means[sign], peak / 5, 1e-9)) ** SPIKY
 
 
 @lean_kernel
@@ -49,4 +52,6 @@ def excess(signs: Signs, bounds: Signs) -> float:
 def adapt(model: Record, signs: Signs, bounds: Signs) -> None:
     rate = 1 / min(max(PEAK_MEMORY / model.step, PEAK_ROWS), max(1, (model.rows - FIRST_FIT) / 2))
     for sign in range(len(signs)):
-        model.peaks[sign] += rate * (min(signs[sign], PEAK_CLIP * bounds[sign]) ** 4 - model.peaks[sign])
+        size = min(signs[sign], PEAK_CLIP * bounds[sign])
+        model.means[sign] += rate * (size - model.means[sign])
+        model.peaks[sign] += rate * (size**4 - model.peaks[sign])

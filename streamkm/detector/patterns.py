@@ -13,9 +13,11 @@ from streamkm.detector.layout import (
     Record,
     Records,
 )
-from streamkm.detector.simd import fill, known, largest, least, load, most, store, where
-from streamkm.detector.tuning import DAY, HOUR, KNEE, LIKENESS, RECURRENCES
+from streamkm.detector.simd import Lanes, fill, known, largest, least, load, most, store, where
+from streamkm.detector.tuning import DAY, HOUR, KNEE, LIKENESS, RECURRENCES, UNPUNCTUAL
 from streamkm.jit import lean_kernel
+
+_FREQUENT_ROWS = 500
 
 
 @lean_kernel
@@ -62,7 +64,7 @@ def add(model: Record, blocks: Records, trails: Records, standing: int, time: fl
     for b in range(len(blocks)):
         block, trail = blocks[b], trails[b]
         spread, gap = load(block.spread[MODE]), abs(load(trail.gap))
-        margin = where(gap / spread >= min(KNEE, size / 2), most(KNEE * spread, LIKENESS / 2 * gap), np.nan)
+        margin = where(gap / spread >= min(KNEE, size / 2), _margin(block, trail), np.nan)
         store(block.peak[place], load(trail.peak))
         store(block.low[place], load(trail.low) - margin)
         store(block.high[place], load(trail.high) + margin)
@@ -85,11 +87,12 @@ def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bo
         return False
     punctual = since > DAY / 2 and abs((since + DAY / 2) % DAY - DAY / 2) <= HOUR
     model.hours[pattern] = model.hours[pattern] | hours if punctual else ALL_HOURS
-    model.occurrences[pattern] += 1.5 if punctual else 1
+    frequent = since < max(DAY / 2, _FREQUENT_ROWS * model.step)
+    model.occurrences[pattern] += 1 if punctual else UNPUNCTUAL if frequent else 0
     model.latest[pattern] = entity.start
     for b in range(len(blocks)):
         block, trail = blocks[b], trails[b]
-        margin = most(KNEE * load(block.spread[MODE]), LIKENESS / 2 * abs(load(trail.gap)))
+        margin = _margin(block, trail)
         # A metric that took no part this time was there by chance before.
         involved = abs(load(trail.gap)) > load(block.spread[MODE])
         low = least(load(trail.low) - margin, load(block.low[pattern]))
@@ -100,6 +103,13 @@ def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bo
     model.standing[pattern] = RECURRING
     identify(model, pattern)
     return True
+
+
+@lean_kernel
+def _margin(block: Record, trail: Record) -> Lanes:
+    """Room for noise and for a somewhat other size, but never so much that the box reaches normal rows."""
+    gap = abs(load(trail.gap))
+    return least(most(KNEE * load(block.spread[MODE]), LIKENESS / 2 * gap), LIKENESS * gap)
 
 
 @lean_kernel

@@ -21,7 +21,7 @@ from streamkm.detector.simd import (
     total,
     where,
 )
-from streamkm.detector.tuning import DRIFT_FLOOR, DRIFT_RATE, FOLD, KNEE, LANDING, SMOOTHING, WARM
+from streamkm.detector.tuning import DRIFT_FLOOR, DRIFT_RATE, FOLD, KNEE, LANDING, SMOOTHING, SUDDEN_KNEE, WARM
 from streamkm.jit import lean_kernel
 
 _FARTHEST = 1e12  # in spreads; its square is still a float32
@@ -30,6 +30,7 @@ _FARTHEST = 1e12  # in spreads; its square is still a float32
 class Reading(NamedTuple):
     cluster: int
     metrics: float  # how many were scored
+    width: float  # how many of them vary
     squared: float  # the plain distance
     score: float
     signs: tuple[float, float, float, float]
@@ -69,9 +70,9 @@ def measure(
         warm += known(load(row.value)) * (load(block.seen) >= WARM)
         varying += known(load(row.value)) * ready * load(block.varies)
         squares += gap * gap
-        mode += counted * _softened(load(row.white[MODE]))
-        season += counted * _softened(load(row.white[SEASON]))
-        change += counted * _softened(load(row.white[CHANGE]))
+        mode += counted * _softened(load(row.white[MODE]), KNEE)
+        season += counted * _softened(load(row.white[SEASON]), KNEE)
+        change += counted * _softened(load(row.white[CHANGE]), SUDDEN_KNEE)
         for view in (MODE, SEASON):
             white = load(row.white[view])
             lone = most(lone, counted * abs(white) / load(block.tail[view]))
@@ -85,7 +86,7 @@ def measure(
     broad = entity.score + SMOOTHING * (total(mode + season + change) / (3 * width) - entity.score)
     signs = (float(broad), float(sudden), np.float64(largest(lone)), np.float64(largest(drift)))
     return Reading(
-        cluster, np.float64(total(warm)), np.float64(total(squares)), max(broad, FOLD * signs[2]), signs
+        cluster, np.float64(total(warm)), np.float64(width), np.float64(total(squares)), max(broad, FOLD * signs[2]), signs
     )
 
 
@@ -105,7 +106,8 @@ def _compare(block: Record, trail: Record, row: Record, cluster: int, time: floa
     store(row.expected, where(abs(season) > abs(mode), usual, centroid))
     store(row.white[MODE], mode)
     store(row.white[SEASON], season)
-    store(row.white[CHANGE], where(known(change), change, 0))
+    change *= where(load(block.varies), load(block.spread[CHANGE]) / load(block.swing), 1)
+    store(row.white[CHANGE], where(known(change), clip(change, _FARTHEST), 0))
     _whiten(block, row)
 
 
@@ -135,9 +137,9 @@ def _whiten(block: Record, row: Record) -> None:
 
 
 @lean_kernel
-def _softened(white: Lanes) -> Lanes:
+def _softened(white: Lanes, knee: float) -> Lanes:
     size = abs(white)
-    return where(size > KNEE, 2 * root(KNEE * size) - KNEE, size)
+    return where(size > knee, 2 * root(knee * size) - knee, size)
 
 
 @lean_kernel

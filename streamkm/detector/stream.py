@@ -9,7 +9,7 @@ from streamkm.detector.excursions import extend, settle
 from streamkm.detector.excuses import excuse
 from streamkm.detector.intake import Cells, locate, read, write
 from streamkm.detector.layout import BROAD, DRIFT, RECURRING, REJECTED, Record, Records
-from streamkm.detector.learn import cluster, follow, remember, standardise, tally, tick, weigh_tails
+from streamkm.detector.learn import cluster, follow, remember, standardise, tally, tick, weigh_swings, weigh_tails
 from streamkm.detector.limits import Signs, adapt, excess, limits
 from streamkm.detector.patterns import match
 from streamkm.detector.scaling import rescale
@@ -83,8 +83,8 @@ def run(
         elapsed, entity.time = min(max(time - entity.time, 0), DAY), time
 
         # `told` leaves out what rules and accepted patterns excuse. Only where that matters is it learned so.
-        bounds = limits(model)
         reading = told = measure(model, blocks, entity, trails, rows, time)
+        bounds = limits(model, reading.width)
         suspect = excess(reading.signs, bounds) > _SUSPECT
         pattern = match(model, blocks, rows, time, RECURRING) if suspect else -1
         if (policy.ruled or pattern >= 0) and excuse(model, blocks, rows, excused, rules, pattern):
@@ -148,6 +148,7 @@ def _learn(
     for b in range(len(blocks)):
         block = blocks[b]
         note(block, rows[b], model.time, ordinary)
+        weigh_swings(block, rows[b])
         if ordinary:
             standardise(model, block, rows[b])
         if ordinary or entity.flagged == 1:

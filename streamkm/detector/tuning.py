@@ -28,29 +28,35 @@ PROFILE_RATE = 0.3  # a day
 OFFSET_TIME = 6 * 3600.0
 SKILL = 0.8  # the season counts where it leaves less than this share of a metric's deviation
 RESOLUTION = 0.03  # the least spread, as a share of the metric's deviation
-SPARSE = 0.125  # and as a share of its typical outlier
+SPARSE = 0.1  # and as a share of its typical outlier
+RANGE = 0.1  # the part that a metric's variance has in the scale of its changes
+WILDEST = 300.0
+SWING_RATE = 1.0
+SUDDEN_KNEE = 5.0
 SHRINKAGE = 0.1
 KNEE = 3.0  # beyond this many spreads, one metric adds only by the square root
 SMOOTHING = 0.3
 DRIFT_RATE = 0.15
 
 # Limits: the least for each sign of trouble, and its multiple of that sign's recent peaks
-BROAD_FLOOR = 2.0
-BROAD_GAIN = 2.6
-SUDDEN_FLOOR = 2.5
-SUDDEN_GAIN = 3.4
+BROAD_FLOOR = 3.0
+BROAD_GAIN = 3.0
+SUDDEN_FLOOR = 5.0
+SUDDEN_GAIN = 3.15
 LONE_FLOOR = 6.5
-LONE_GAIN = 3.0
+LONE_GAIN = 4.0
 DRIFT_FLOOR = 3.5
-DRIFT_GAIN = 3.0
+DRIFT_GAIN = 4.0
+SPIKY = 0.25
 PEAK_MEMORY = 86400.0
 PEAK_ROWS = 288.0
 PEAK_CLIP = 1.2  # as a multiple of the limit
-PEAK_LESSONS = 3.0  # the rows of one excursion that may raise limits
-LANDING = 2.5  # a sudden change counts up to this multiple of the distance at which it lands
-FOLD = 0.25  # the weight in the score of the one worst metric
+PEAK_LESSONS = 20.0  # the rows of one excursion that may raise limits
+LANDING = 5.0  # a sudden change counts up to this multiple of the distance at which it lands
+FOLD = 0.0  # the weight in the score of the one worst metric
 
 # Excursions
 QUIET_ROWS = 5
-RECURRENCES = 5.5  # a return at the same time of day counts one and a half
+RECURRENCES = 5.0  # at the same time of day
+UNPUNCTUAL = 0.6  # what a return at any other time counts, if it comes soon
 LIKENESS = 0.35  # how far two peaks may differ, as a share of their size
