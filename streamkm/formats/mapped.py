@@ -16,11 +16,11 @@ def points(documents: Iterable[object], settings: InputSettings) -> Iterator[Poi
         for record in document if isinstance(document, list) else [document]:
             if not isinstance(record, dict):
                 raise RefusalError("malformed", "expected an object, or an array of objects")
-            yield _point(dict(_leaves(record, "", settings.limits.series_length)), settings)
+            yield _point(record, settings)
 
 
-def _point(leaves: Leaves, settings: InputSettings) -> Point:
-    mapping = settings.mapping
+def _point(record: dict[str, object], settings: InputSettings) -> Point:
+    mapping, leaves = settings.mapping, dict(_leaves(record, "", settings.limits.series_length))
     is_delta = mapping.delta_when and all(text(leaves.get(k)) == v for k, v in mapping.delta_when.items())
     names = _take(leaves, mapping.name)
     times = _take(leaves, mapping.timestamp)
@@ -36,7 +36,7 @@ def _point(leaves: Leaves, settings: InputSettings) -> Point:
         raise RefusalError("no_metrics", f"none of {', '.join(mapping.name)} is present (input.mapping.name)")
 
     fields = _select(leaves, mapping.metrics or ["metrics.*"])
-    if not (fields or mapping.metrics):
+    if not (fields or mapping.metrics or "metrics" in record):
         fields = _flat(leaves, settings)
     if settings.whole and not fields:
         raise RefusalError("no_metrics", "no field holds a number: check input.mapping.metrics")

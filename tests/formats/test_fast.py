@@ -130,6 +130,11 @@ def test_values_and_names_that_look_like_marks():
     general_count([dump({"entity": entity, "a": 1}) for entity in ("-0", 0, 1)] + [b'{"entity":-0,"a":1}'])
 
 
+def test_text_that_looks_like_a_mark_cannot_prolong_learning():
+    fields = b",".join(b"f%d=1" % index for index in range(15_000))
+    assert general_count([b"m9000000,host=a %s 1" % fields] * 2, format="influx") == 2
+
+
 def test_new_names_and_many_shapes_stay_on_the_compiled_path():
     assert general_count([vector(f"pod-{index}") for index in range(1000)]) == 1
     assert general_count([vector(**{f"m{index % 300}": 1}) for index in range(1000)]) == 300

@@ -58,6 +58,7 @@ SECRET = "hunter2"
         (vector(timestamp=SECRET), "bad_timestamp"),
         (dump({"host": SECRET, "timestamp": T0, "message": "a log line"}), "no_metrics"),
         (dump({"host": SECRET, "timestamp": T0, "metric": "cpu", "value": 1}), "no_metrics"),
+        (dump({"host": SECRET, "timestamp": T0, "serial": 5, "metrics": {}}), "no_metrics"),
         (vector(SECRET * 40), "long_name"),
         (vector(**{SECRET * 300: 1}), "long_name"),
         (b"[" * 1_000_000, "too_deep"),

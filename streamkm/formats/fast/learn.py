@@ -39,12 +39,14 @@ class Learner:
         holes = list(islice(filter(_has_room, self._parser.holes(piece.text)), MOST_HOLES + 1))
         if len(holes) > MOST_HOLES:
             return None
-        while True:
+        for _ in range(3):  # text that looks like a mark could keep this going for as long as holes last
             rows = self._probe(piece, holes, 0)
             literal = _literal(piece.text, holes, rows)
             if not literal:
                 break
             holes = [hole for index, hole in enumerate(holes) if index not in literal]
+        else:
+            return None
 
         readings: dict[int, Reading] = {}
         others = self._probe(piece, holes, 1)

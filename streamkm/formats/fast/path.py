@@ -6,10 +6,11 @@ import numpy as np
 
 from streamkm.formats.columns import Columns
 from streamkm.formats.fast.learn import MOST_HOLES, Learner
-from streamkm.formats.fast.match import UNKNOWN_NAME, UNKNOWN_SHAPE, Rules, Scratch, match, sort
+from streamkm.formats.fast.match import UNKNOWN_NAME, UNKNOWN_SHAPE, Rules, match, sort
 from streamkm.formats.fast.order import MOST_MEMBERS
 from streamkm.formats.fast.scan import PADDING
 from streamkm.formats.fast.templates import Templates
+from streamkm.formats.fast.walk import Scratch
 from streamkm.formats.holes import Piece
 from streamkm.formats.parsers import Parser
 from streamkm.formats.points import RefusalError
@@ -59,10 +60,10 @@ class FastPath:
 
     def learn(self, payload: bytes) -> None:
         """Study a message that has decoded, both as it is and with its keys sorted."""
-        self._credit = min(self._credit + _SHARE * len(payload), _ALLOWANCE)
         if self._credit <= 0:
+            self._credit += _SHARE * len(payload)
             return
-        self._credit -= 2 * _SHARE * len(payload)  # for the search, even if it finds nothing to learn
+        self._credit -= _SHARE * len(payload)  # for the search, even if it finds nothing to learn
         with suppress(RefusalError):
             for piece in dict.fromkeys(self._parser.pieces(payload)):
                 if piece.punctuation:
@@ -78,7 +79,9 @@ class FastPath:
             name = self._scratch.spare[: self._scratch.name_length[0]].tobytes().decode()
         except UnicodeDecodeError:
             return False
-        return len(name) <= self._longest_name and self._vocabulary.of_name(name) >= 0
+        if valid := len(name) <= self._longest_name:
+            self._vocabulary.of_name(name)
+        return valid
 
     def _add(self, piece: Piece) -> None:
         if template := self._learner.template(piece):
