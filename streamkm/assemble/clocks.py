@@ -14,7 +14,7 @@ ENTITY = np.dtype(
         ("since", "f8"),  # the time to which the clock last leapt ahead
         ("stray", "f8"),  # the first of the late samples that have come since the last timely one
         ("step", "f8"),  # the usual time between vectors; 0 until it is known
-        ("gap", "f8"),  # whole vectors: the latest time between two
+        ("gap", "f8"),  # between the last two whole vectors, or the longest between samples, up to a minute
         ("rows", "i8"),  # whole vectors: how many there were
         # The rest is for buckets.
         ("horizon", "f8"),  # samples before this time are in buckets, and more of them are late
@@ -22,8 +22,8 @@ ENTITY = np.dtype(
         ("latest", "f8"),  # and of its last
         ("heard", "f8"),  # the wall time at which a sample last came, or NaN
         ("model", "i4"),
-        ("backfill", "?"),  # of all samples in the open bucket
-        ("lacking", "?"),  # the open bucket was found to lack a series that is due
+        ("backfill", "i2"),  # of all samples in the open bucket
+        ("lacking", "i2"),  # the open bucket was found to lack a series that is due
     ],
     align=True,
 )

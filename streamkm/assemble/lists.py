@@ -30,13 +30,11 @@ class Lists:
         """See that `count` items are free, first by closing the holes that moved lists have left."""
         if self.used[0] + count <= len(self.items):
             return
-        spans, slots = self.spans, np.arange(len(self.spans))
-        sizes = self.sizes(slots)
-        rooms = np.minimum(spans["limit"] - spans["base"], 2 * sizes)
-        items, old = np.empty(2 * (rooms.sum() + count), self.items.dtype), self._cells(slots)
-        self.used[0] = 0
-        self._place(slots, sizes, rooms)
-        items[self._cells(slots)] = self.items[old]
+        rooms = np.minimum(
+            self.spans["limit"] - self.spans["base"], 2 * (self.spans["stop"] - self.spans["start"])
+        )
+        items = np.empty(2 * (rooms.sum() + count), self.items.dtype)
+        self.used[0] = _repack(self.items, self.spans, rooms, items)
         self.items = items
 
     def sizes(self, slots: Ints) -> Ints:
@@ -44,26 +42,20 @@ class Lists:
 
     def read(self, slots: Ints) -> Records:
         """A copy of these lists, end to end."""
-        return self.items[self._cells(slots)]
+        sizes = self.sizes(slots)
+        shifts = np.repeat(self.spans["start"][slots] - (sizes.cumsum() - sizes), sizes)
+        return self.items.take(shifts + np.arange(len(shifts)))
 
     def write(self, slots: Ints, sizes: Ints, items: Records) -> None:
         self.spare(len(items))
-        self._place(slots, sizes, sizes)
-        self.items[self._cells(slots)] = items
+        first, stops = self.used[0], self.used[0] + sizes.cumsum()
+        self.spans["base"][slots] = self.spans["start"][slots] = stops - sizes
+        self.spans["limit"][slots] = self.spans["stop"][slots] = stops
+        self.items[first : first + len(items)] = items
+        self.used[0] += len(items)
 
     def clear(self, slots: Ints) -> None:
         self.spans[slots] = 0
-
-    def _place(self, slots: Ints, sizes: Ints, rooms: Ints) -> None:
-        base = self.used[0] + rooms.cumsum() - rooms
-        for field, offset in zip(SPAN.names or (), (base, base, base + sizes, base + rooms), strict=True):
-            self.spans[field][slots] = offset
-        self.used[0] += rooms.sum()
-
-    def _cells(self, slots: Ints) -> Ints:
-        sizes = self.sizes(slots)
-        shifts: Ints = np.repeat(self.spans["start"][slots] - (sizes.cumsum() - sizes), sizes)
-        return shifts + np.arange(len(shifts))
 
 
 class Arena(NamedTuple):
@@ -87,3 +79,16 @@ def reserve(items: Records, span: Any, used: Ints, count: int) -> None:
     for item in range(size):
         items[span.base + item] = items[span.start + item]
     span.start, span.stop = span.base, span.base + size
+
+
+@lean_kernel
+def _repack(old: Records, spans: Records, rooms: Ints, new: Records) -> int:
+    used = 0
+    for slot in range(len(spans)):
+        span = spans[slot]
+        size = span.stop - span.start
+        for item in range(size):
+            new[used + item] = old[span.start + item]
+        span.base, span.start, span.stop, span.limit = used, used, used + size, used + rooms[slot]
+        used += rooms[slot]
+    return used

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamkm.arrays import Ints
-from streamkm.assemble.buckets import Output, Timing, begins_next, close, has_ended, width
+from streamkm.assemble.buckets import MINUTE, Output, Timing, begins_next, close, has_ended
 from streamkm.assemble.catalog import SKIPPED
 from streamkm.assemble.clocks import advance, far, set_back
 from streamkm.assemble.lists import Arena, reserve
@@ -27,7 +27,7 @@ from streamkm.jit import lean_kernel
 
 MOST_HELD = 100_000  # samples of one entity; past this, its oldest wait no longer
 
-SAMPLE = np.dtype([("time", "f8"), ("value", "f8"), ("series", "i4"), ("backfill", "?")], align=True)
+SAMPLE = np.dtype([("time", "f8"), ("value", "f8"), ("series", "i4"), ("backfill", "i4")])
 
 
 class Place(NamedTuple):
@@ -80,7 +80,7 @@ def join(
 
 @lean_kernel
 def _wait(entity: Any, timing: Timing) -> float:
-    return max(timing.wait, timing.patience * width(entity))
+    return float(max(timing.wait, timing.patience * (entity.step or entity.gap or MINUTE)))
 
 
 @lean_kernel
@@ -123,8 +123,11 @@ def _hold(entity: Any, held: Arena, timing: Timing, slot: int, batch: Batch, row
         sample.series, sample.value = batch.series[batch.metric[first + cell]], batch.value[first + cell]
     span.stop += count
 
-    before, wait = entity.high, _wait(entity, timing)
+    before = entity.high
     advance(entity, time)
+    if before > -np.inf:
+        entity.gap = min(max(entity.gap, time - before), MINUTE)
+    wait = _wait(entity, timing)
     entity.model = batch.model[row]
     horizon: float = entity.high - wait
     if horizon < entity.since:  # a leap ahead counts once the new clock has run a while, or leaps again

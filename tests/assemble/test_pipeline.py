@@ -65,3 +65,13 @@ def test_a_value_that_keeps_rising_does_not_page_for_ever(start):
     days = [(alert.time.timestamp() - 1767225600) / 86400 for alert in events]
     assert all(day < 4 for day in days)
     assert not events or events[-1].state == "resolved"
+
+
+def test_an_idle_flush_keeps_each_entity_s_shared_model():
+    pipe = pipeline(input={"format": "influx", "model_by": "service"})
+    lines = [
+        f"cpu,host=pod-{pod},service=s{pod % 2} idle={pod} 1767225600000000000".encode() for pod in range(4)
+    ]
+    pipe.advance(Step([Feed("test/0", Messages.of(lines), True)], now=1767225600))
+    vectors = pipe.advance(Step([Feed("test/0", Messages.of([]), True)], now=1767225700)).vectors
+    assert [vectors.model[row] for row in range(4)] == ["service=s0", "service=s1"] * 2
