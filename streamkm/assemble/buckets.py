@@ -30,7 +30,7 @@ class Timing(NamedTuple):
 
 
 class Output(NamedTuple):
-    """Closed buckets. The arrays are kept from call to call, since fresh memory costs more than filling it."""
+    """Closed buckets. The arrays serve call after call, as fresh memory costs more than filling it."""
 
     vectors: Records  # VECTOR
     series: Codes

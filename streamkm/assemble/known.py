@@ -41,10 +41,7 @@ COUNTERS = [
 
 GAUGES = [
     # Capacities and head counts that look like the counters above
-    *(
-        f"*{name}_total"
-        for name in ["mem", "memory", "swap", "disk", "inodes", "processes", "vmalloc", "pages"]
-    ),
+    *_each("*", "mem_total memory_total swap_total disk_total inodes_total processes_total"),
     *_each("", "mem_*_total *_filesystem_total *_process_summary_total *_MemTotal *_connections_tcp_total"),
     *_each("net_", "ip_forwarding ip_defaultttl tcp_currestab tcp_maxconn tcp_rto*"),
     *_each("node_netstat_", "Ip_Forwarding Tcp_CurrEstab"),

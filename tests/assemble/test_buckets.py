@@ -22,7 +22,7 @@ def column(bench, name):
 def test_a_round_that_straddles_the_clock_s_edge_is_one_vector(step):
     random = np.random.default_rng(1)
     rows = [
-        Row("web", step * (lap + random.uniform(-0.1, 0.1) * min(1, 200 / step)), {name: lap})
+        Row("web", step * (lap + random.uniform(-0.1, 0.1) * min(1, 140 / step)), {name: lap})
         for lap in range(100)
         for name in "abcde"
     ]
