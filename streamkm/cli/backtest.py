@@ -62,7 +62,8 @@ class Backtest:
         observers: list[runner.Observer] = [self]
         if page := self.plan.outputs.get("report"):
             observers.append(report := Report())
-        with closing(self._writer), tqdm(total=1, bar_format=_BAR, leave=False, disable=None) as bar:
+        task = "Sorting and replaying" if sort else "Replaying"
+        with closing(self._writer), tqdm(desc=task, total=1, bar_format=_BAR, leave=False, disable=None) as bar:
             runner.run(runner.Local(self._pipeline, self._steps(sort, bar)), observers, Vitals(), Event())
         if self._judge:
             self.figures = self._judged(self._judge)
@@ -91,7 +92,6 @@ class Backtest:
                 bar.update(self.plan.recording.progress() / (1 + sort) - bar.n)
                 yield batch
 
-        bar.set_description_str("Sorting and replaying" if sort else "Replaying")
         ordered = order.sorted_by_time(batches()) if sort else order.checked(batches())
         for batch in order.without_strays(ordered, self.findings.rejected):
             yield Step([Feed(name, Decoded(batch))])

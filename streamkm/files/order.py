@@ -6,15 +6,16 @@ from itertools import chain, pairwise
 from typing import IO, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamkm.arrays import Ints
+from streamkm.arrays import Ints, S
 from streamkm.files.findings import Tally
 from streamkm.files.text import quoted
 from streamkm.incidents.wording import moment
 from streamkm.rows import Labels, Rows, Samples, Series
 
 RUN_VALUES = 1 << 21
-BLOCKS_PER_RUN = 64
+BLOCKS_PER_RUN = 512
 
 
 class DisorderError(Exception):
@@ -27,6 +28,7 @@ class _Block(NamedTuple):
     first: float
     run: int
     offset: int
+    rows: int
     entities: Sequence[str]
     models: Sequence[str] | None
     metrics: Sequence[Series]
@@ -73,7 +75,7 @@ def sorted_by_time(batches: Iterable[Samples], run_values: int = RUN_VALUES) -> 
 
         held, held_runs = Samples.empty(), np.empty(0, np.int64)
         # At most a block of each run is held back, so a group of that size keeps the work linear.
-        size = max(len(blocks) // BLOCKS_PER_RUN, BLOCKS_PER_RUN // 4)
+        size = max(len(blocks) // BLOCKS_PER_RUN, BLOCKS_PER_RUN // 8)
         for first in range(0, len(blocks), size):
             group = blocks[first : first + size]
             loaded = [_read(disk, block) for block in group]
@@ -104,15 +106,20 @@ def _runs(batches: Iterable[Samples], run_values: int) -> Iterator[Samples]:
 
 def _write(disk: IO[bytes], rows: Samples, run: int) -> _Block:
     models = None if rows.model is rows.entity else rows.model.values
-    block = _Block(rows.time[0], run, disk.tell(), rows.entity.values, models, rows.metric.values)
+    labels = rows.entity.values, models, rows.metric.values
+    block = _Block(float(rows.time[0]), run, disk.tell(), len(rows), *labels)
     for array in rows.entity.codes, rows.model.codes, rows.time, rows.start, rows.metric.codes, rows.value:
-        np.save(disk, array)
+        disk.write(array.data)
     return block
 
 
 def _read(disk: IO[bytes], block: _Block) -> Samples:
+    def read(kind: type[S], count: int = block.rows) -> NDArray[S]:
+        return np.frombuffer(bytearray(disk.read(count * np.dtype(kind).itemsize)), kind)
+
     disk.seek(block.offset)
-    entities, models, time, start, metrics, value = (np.load(disk) for _ in range(6))
-    entity = Labels(entities, block.entities)
+    entity, models, time = Labels(read(np.int32), block.entities), read(np.int32), read(np.float64)
     model = entity if block.models is None else Labels(models, block.models)
-    return Rows(entity, model, time, np.zeros(len(time), bool), start, Labels(metrics, block.metrics), value)
+    start = read(np.int64, block.rows + 1)
+    metric = Labels(read(np.int32, start[-1]), block.metrics)
+    return Rows(entity, model, time, np.zeros(block.rows, bool), start, metric, read(np.float64, start[-1]))

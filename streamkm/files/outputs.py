@@ -16,7 +16,6 @@ from streamkm.errors import UserError
 from streamkm.files.text import spreadsheet_cells
 from streamkm.records import Outcome
 
-
 STDOUT = "-", "/dev/stdout"
 
 

@@ -5,6 +5,9 @@ import io
 import json
 
 import fastavro
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -75,12 +78,46 @@ def test_otlp_in_frames_or_alone():
     assert read(otlp(0), settings)[0] == ROWS[:1]
 
 
-@pytest.mark.parametrize("format", ["json", "avro"])
-def test_an_avro_container_needs_no_registry(format):
+def container():
     types = {"entity": "string", "timestamp": "long", "metrics": {"type": "map", "values": "double"}}
     schema = {"type": "record", "name": "Row", "fields": [{"name": n, "type": t} for n, t in types.items()]}
     fastavro.writer(file := io.BytesIO(), schema, SENT)
-    assert read(file.getvalue(), InputSettings(format=format))[0] == ROWS
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("format", ["json", "avro"])
+def test_an_avro_container_needs_no_registry(format):
+    assert read(container(), InputSettings(format=format))[0] == ROWS
+
+
+def parquet():
+    pq.write_table(pa.Table.from_pylist(SENT), sink := pa.BufferOutputStream())
+    return sink.getvalue().to_pybytes()
+
+
+@pytest.mark.parametrize(
+    ("content", "format"),
+    [
+        (container(), "avro"),
+        (parquet(), "json"),
+        (SAME["gzip"], "json"),
+        (SAME["indented array"].encode(), "json"),
+        (messages.framed(otlp(0), "otlp") * 2, "otlp"),
+    ],
+    ids=["avro", "parquet", "gzip", "array", "frames"],
+)
+def test_a_damaged_file_gives_rows_or_a_message(content, format):
+    random, refused = np.random.default_rng(0), 0
+    for _ in range(150):
+        damaged = bytearray(content)
+        damaged[random.integers(4, len(content))] = random.integers(256)
+        try:
+            rows, findings = read(bytes(damaged), InputSettings(format=format))
+            assert rows
+            refused += findings.rejected.count
+        except UserError:
+            refused += 1
+    assert refused
 
 
 @pytest.mark.parametrize(
