@@ -63,7 +63,10 @@ class Backtest:
         if page := self.plan.outputs.get("report"):
             observers.append(report := Report())
         task = "Sorting and replaying" if sort else "Replaying"
-        with closing(self._writer), tqdm(desc=task, total=1, bar_format=_BAR, leave=False, disable=None) as bar:
+        with (
+            closing(self._writer),
+            tqdm(desc=task, total=1, bar_format=_BAR, leave=False, disable=None) as bar,
+        ):
             runner.run(runner.Local(self._pipeline, self._steps(sort, bar)), observers, Vitals(), Event())
         if self._judge:
             self.figures = self._judged(self._judge)

@@ -66,8 +66,8 @@ def avro_records(stream: BinaryIO) -> Iterator[Messages]:
     """The records of an Avro container file, as JSON."""
     try:
         yield from _batches(map(msgspec.json.encode, fastavro.reader(stream)))
-    except (ValueError, EOFError, IndexError, StopIteration) as error:
-        raise UserError(f"The Avro container file cannot be read: {error}") from error
+    except Exception as error:  # fastavro reports damage by whichever error it runs into
+        raise UserError(f"The Avro container file cannot be read: {error!r}") from error
 
 
 def _documents(stream: BinaryIO, limit: int) -> Iterator[bytes]:

@@ -39,13 +39,14 @@ class Parquet:
     def _tables(self) -> Iterator[pa.Table]:
         with self._explained():
             for batch in self._file.iter_batches(self._size, use_threads=False):
+                batch.validate(full=True)
                 yield pa.table(batch).flatten()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError) as error:
+        except (pa.ArrowException, OSError, UnicodeError) as error:
             raise UserError(
                 f"The Parquet data in {self.source.name} is damaged or cut short: {error}"
             ) from error
