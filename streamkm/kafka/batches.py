@@ -63,6 +63,8 @@ class _Fetcher(Fetcher):  # type: ignore[misc]
     def _append(self, drained: dict[TopicPartition, list[Batch]], part: "_Fetched", *limits: Any) -> int:
         """The client adds these results up to `max_records`, which thus counts bytes."""
         taken = super()._append(drained, part, *limits)
+        if part:
+            return ENOUGH  # the rest of it waits for the next poll
         return len(drained[part.topic_partition][0].messages.data) if taken else 0
 
 

@@ -29,12 +29,8 @@ class Inflater:
         self._zstd = zstandard.ZstdDecompressor()
         self.size = 0
 
-    @property
-    def full(self) -> bool:
-        return self.size >= ENOUGH
-
     def add(self, codec: int, block: memoryview) -> None:
-        """Append a block, or raise `InflationError` and append nothing."""
+        """Append a block, or raise `InflationError` and append nothing. `size` must be below `ENOUGH`."""
         try:
             size = self._decompress(codec, block, self._buffer[self.size : self.size + LIMIT + 1])
         except _ERRORS as error:

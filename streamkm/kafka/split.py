@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from streamkm.arrays import Bools, Bytes, Floats, Ints
 from streamkm.jit import kernel, lean_kernel
-from streamkm.kafka.compression import LIMIT, Inflater, InflationError
+from streamkm.kafka.compression import ENOUGH, LIMIT, Inflater, InflationError
 from streamkm.records import Messages
 
 _PREFIX = 12  # the base offset and the length, which counts the bytes after it
@@ -78,14 +78,14 @@ def _inflate(data: bytes, batches: Batches, inflater: Inflater) -> tuple[Bytes, 
     """Move the records of as many batches as fit, decompressed, to a new buffer."""
     view, edges = memoryview(data), [0]
     for start, end, attributes, fault in batches[["start", "end", "attributes", "fault"]].tolist():
-        if inflater.full:
-            break
         try:
             if not (fault or attributes & _CONTROL):
                 inflater.add(attributes & _CODEC, view[start:end])
         except InflationError as error:
-            batches["fault"][len(edges) - 1] = _SIZE if error.too_large else _CODING
+            fault = batches["fault"][len(edges) - 1] = _SIZE if error.too_large else _CODING
         edges.append(inflater.size)
+        if inflater.size >= ENOUGH or fault == _SIZE:  # a fetch may hold thousands of bombs, each slow
+            break
     batches = batches[: len(edges) - 1]
     batches["start"], batches["end"] = edges[:-1], edges[1:]
     return np.frombuffer(inflater.take(), np.uint8), batches

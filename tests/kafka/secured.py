@@ -14,12 +14,18 @@ from kafka.admin import (
     UserScramCredentialUpsertion,
 )
 
-from tests.broker import Broker
+from tests.broker import Broker, free_port
 from tests.fixtures_kafka import until
 
 PASSWORD, KEY_PASSWORD = "pässword-4 streamkm", "key-secret-5"
 _LOGIN = "org.apache.kafka.common.security"
-_LISTENERS = {"TLS": "SSL", "MUTUAL": "SSL", "SASL": "SASL_SSL", "CLEAR": "SASL_PLAINTEXT"}
+_LISTENERS = {
+    "TLS": "SSL",
+    "MUTUAL": "SSL",
+    "SASL": "SASL_SSL",
+    "CLEAR": "SASL_PLAINTEXT",
+    "ASTRAY": "PLAINTEXT",
+}
 
 
 class SecuredBroker(Broker):
@@ -58,6 +64,9 @@ class SecuredBroker(Broker):
             "num.network.threads": 1,
         }
         super().__init__(folder, properties=properties, listeners=_LISTENERS)
+        # One listener advertises an address that clients cannot reach, as a container's often does.
+        advertised = self.addresses | {"ASTRAY": f"127.0.0.1:{free_port()}"}
+        self.properties["advertised.listeners"] = ",".join(map("://".join, advertised.items()))
 
     def start(self):
         super().start()

@@ -1,12 +1,18 @@
 """The ACLs in docs/security.md suffice, and each of them is needed."""
 
 import json
+import os
 import re
 from pathlib import Path
 
 import pytest
 
 from streamkm.cli import main
+from streamkm.config import resolve
+from streamkm.errors import UserError
+from streamkm.kafka import history, topics
+from streamkm.kafka.produce import send
+from streamkm.kafka.settings import DeliverySettings, OutputSettings
 from streamkm.simulate.encode import encode
 from streamkm.simulate.fleet import Fleet
 from tests.fixtures_kafka import create, produce, read, until
@@ -84,6 +90,28 @@ def test_exactly_the_documented_acls_are_needed(secured, login, daemon, capsys):
     refused = daemon(ready=False)
     assert refused.process.wait(120) == 1
     assert "Read on group NAME" in refused.log()
+
+
+def test_other_commands_and_a_growing_input_need_what_is_documented(secured, login, topic):
+    login("operator")
+    kafka = resolve(None, os.environ, {}).kafka
+    secured.allow("operator", ("Create", "topic", topic), ("Write", "topic", topic))
+    assert send(kafka, topic, [(b"key", b"value")]) == 1
+    with pytest.raises(UserError, match=f"ACLs deny access to a topic .*{topic}"):
+        history.sample(kafka, [topic], 10)
+    secured.allow("operator", ("Read", "topic", topic))
+    assert len(history.sample(kafka, [topic], 10)[f"{topic}/0"]) == 1
+
+    names = topics.Names.of([topic], OutputSettings(alerts_topic=f"{topic}-a"), DeliverySettings(name=topic))
+    secured.allow(
+        "operator", *[(each, "topic", f"{topic}-*") for each in ("Create", "Write", "DescribeConfigs")]
+    )
+    topics.ensure(kafka, names, 1, None)
+    with pytest.raises(UserError, match=f"Alter on topic {names.state}"):
+        topics.ensure(kafka, names, 2, None)
+    secured.allow("operator", ("Alter", "topic", names.state), ("Alter", "topic", names.replies))
+    topics.ensure(kafka, names, 2, None)
+    assert len(topics.partitions(kafka, [names.state, names.replies])) == 4
 
 
 def test_the_daemon_exits_on_a_wrong_password(login, daemon):

@@ -159,7 +159,7 @@ def test_a_bomb_is_reported_and_large_fetches_come_in_parts(broker, topic, readi
     assert [(report.position, report.reason) for batch in found for report in batch.damaged] == [
         (1, "corrupt_batch")
     ]
-    assert max(len(batch.messages) for batch in found) == 3
+    assert max(len(batch.messages) for batch in found) == 2
 
 
 def test_damage_on_the_way_is_fetched_again(broker, topic, reading, monkeypatch):
@@ -175,3 +175,19 @@ def test_damage_on_the_way_is_fetched_again(broker, topic, reading, monkeypatch)
     assert not spoiled
     assert [row[3] for row in rows(found)] == [b"intact"]
     assert not any(batch.damaged for batch in found)
+
+
+def test_damage_on_the_brokers_disk_is_reported_and_skipped(secured, topic):
+    create(secured.address, topic)
+    for value in b"before", b"intact", b"after":
+        produce(secured.address, topic, [(None, value)])
+    with next((secured.folder / "data" / f"{topic}-0").glob("*.log")).open("r+b") as segment:
+        segment.seek(segment.read().index(b"intact"))
+        segment.write(b"broken")
+    with clients.consumer(KafkaSettings(bootstrap_servers=secured.address)) as consumer:
+        consumer.assign([TopicPartition(topic, 0)])
+        consumer.seek(TopicPartition(topic, 0), 0)
+        found = drain(batches.BatchReader(consumer))
+    assert [row[3] for row in rows(found)] == [b"before", b"after"]
+    (report,) = [report for batch in found for report in batch.damaged]
+    assert report.detail == "the record batch from offset 1 to 1 fails its checksum"

@@ -116,3 +116,9 @@ def test_the_registry_and_alertmanager_are_tried(check, fill, service):
     assert status == 1
     assert "the check failed: Schema Registry, Alertmanager" in output
     assert "hidden" not in output
+
+
+def test_an_unreachable_advertised_address_is_named(secured, check):
+    status, output = check("--bootstrap-servers", secured.addresses["ASTRAY"])
+    assert status == 1
+    assert "the address that it advertises" in output

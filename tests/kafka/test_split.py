@@ -173,10 +173,13 @@ def legacy(offset):
     ],
 )
 def test_a_damaged_batch_is_reported_and_costs_no_other(make, why):
-    result = split(plain(0, b"before") + make() + plain(3, b"after"), 0, [], INFLATER)
-    assert [value for *_, value in rows(result.messages)] == [b"before", b"after"]
+    data = plain(0, b"before") + make() + plain(3, b"after")
+    result = split(data, 0, [], INFLATER)
+    rest = split(data, result.next, [], INFLATER)
+    assert result.whole == ("MiB" not in why)
+    assert [value for *_, value in rows(result.messages) + rows(rest.messages)] == [b"before", b"after"]
     ((offset, report),) = result.damaged
-    assert (offset, result.next) == (1, 4)
+    assert (offset, rest.next, rest.damaged) == (1, 4, [])
     assert why in report
 
 
