@@ -76,7 +76,7 @@ class Delimited:
     ) -> Block:
         if not text.isascii():
             _decode(text, line)
-        if re.search(rb'(?m)[,;|] +"', text[:4096]):
+        if re.search(rb'[,;|] +"', text[:4096]):  # pyarrow sees no quote after a space
             text = re.sub(re.escape(self.delimiter).encode() + b' +"', self.delimiter.encode() + b'"', text)
         if _count(text, b'"') % 2:
             before, _, after = text.rpartition(b'"')

@@ -126,9 +126,8 @@ def _required(
 
 
 def _advice(batch: Messages, settings: InputSettings) -> str:
-    format = suggest(batch) or suggest(
-        Messages.of([batch.data[:-1].tobytes()])
-    )  # lines, or one binary message
+    unsplit = Messages.of([batch.data[:-1].tobytes()])  # one binary message may have been taken for lines
+    format = suggest(batch) or suggest(unsplit)
     if format and format != settings.format:
         return f"It is not {settings.format}, but looks like {format}: pass --format {format}."
     return f"It was read as {settings.format}. A CSV file needs a header row that names a timestamp column."
@@ -147,7 +146,7 @@ def _unlabelled(samples: Samples, label: str | None, findings: Findings) -> Samp
         rows = samples.start.searchsorted(cells, "right") - 1
         findings.marks.append(Marks(samples.entity.take(rows), samples.time[rows], samples.value[cells]))
     elif not findings.notes:
-        findings.notes.append("Fields not used as metrics: 'label'.")
+        findings.notes.append("'label' is not used as a metric. --label-column measures against it.")
     kept = np.flatnonzero(~is_label)
     start = kept.searchsorted(samples.start)
     return replace(samples, start=start, metric=samples.metric.take(kept), value=samples.value[kept])

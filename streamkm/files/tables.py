@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from streamkm.arrays import Bools, Floats, Ints
 from streamkm.errors import UserError
-from streamkm.files.columns import Cells, Hints, assign
+from streamkm.files.columns import Cells, Hints, assign, folded
 from streamkm.files.dates import Dates, lacks_zone
 from streamkm.files.delimited import Delimited
 from streamkm.files.findings import Block, CellError, Findings, Marks, Tally
@@ -50,6 +50,8 @@ class Table:
             self.notes.append(f"Entities are named by the column {quoted(owner)}.")
         if ignored := [self.names[c] for c in columns.ignored if sheet.names[c]]:
             self.notes.append(f"Columns not used as metrics: {listed(ignored)}.")
+        if "label" in map(folded, ignored):
+            self.notes.append("To measure detection against the labels, pass --label-column label.")
 
     def samples(self, findings: Findings) -> Iterator[Samples]:
         columns = self.columns
