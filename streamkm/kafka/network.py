@@ -68,7 +68,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             if sign in self._failures[-1]:
                 raise UserError(f"{self._subject}: {advice} ({self._failures[-1]})")
         if all(self._tries[server.node_id] >= _TRIES for server in self.cluster.bootstrap_brokers()):
-            if set(self._failures) == {_NO_SASL}:
+            if self._failures.count(_NO_SASL) >= _TRIES:
                 raise UserError(f"{self._subject}: {_NO_SASL}")
             raise self._unavailable()
 
