@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 from streamkm.alerts import Alert, Mode
 from streamkm.arrays import Bools, Codes, Floats
 from streamkm.detector.settings import DetectorSettings
+from streamkm.formats.names import coded
 from streamkm.formats.values import LATEST, numbers
+from streamkm.formats.vocabulary import Vocabulary
 from streamkm.incidents.settings import EntitySettings, IncidentSettings
 from streamkm.jit import kernel
 from streamkm.pipeline import Pipeline, PipelineSettings
 from streamkm.records import Decoded, Feed, Step
-from streamkm.rows import Labels, Samples, Series
+from streamkm.rows import Samples, Series
 
 
 class Result(NamedTuple):
@@ -49,6 +51,7 @@ class Detector:
         if isinstance(metric_names, str) or not 0 < len(set(self.metric_names)) == len(self.metric_names):
             raise ValueError(f"metric_names must be a list of distinct names, not {metric_names!r}")
         self._series = [Series(name) for name in self.metric_names]
+        self._names = Vocabulary()
         detector = DetectorSettings(**settings)
         if len(self._series) > detector.max_metrics:
             raise ValueError(f"{len(self._series)} metrics are more than max_metrics, {detector.max_metrics}")
@@ -93,11 +96,9 @@ class Detector:
             raise ValueError(
                 f"timestamps must be epoch seconds from 1970 to 2200, and row {row} has {times[row]}"
             )
-        texts = names.tolist() if names.dtype.kind == "U" else names.astype(str).tolist()
-        if not all(texts):
-            raise ValueError(f"row {texts.index('')} has an empty entity name")
-        # The roster looks up each row's name anyway, so finding the distinct ones first would only cost time.
-        entity = Labels(np.arange(len(texts), dtype=np.int32), texts)
+        if len(self._names.names) > 2 * self._pipeline.entities.limit:
+            self._names = Vocabulary()
+        entity = coded(names, self._names)
         return Samples.dense(entity, times, self._series, numbers(values))
 
 
