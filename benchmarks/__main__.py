@@ -30,6 +30,7 @@ def main() -> int:
     if unknown := set(names) - set(NAMES):
         parser.error(f"no benchmark is called {min(unknown)}: choose from {', '.join(NAMES)}")
     _tune_blas()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a warm start finds its bytecode
     with ExitStack() as stack:
         if NEED_KAFKA.intersection(names) and not os.environ.get("STREAMKM_TEST_BROKER"):
             if reason := missing():
