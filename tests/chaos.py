@@ -22,7 +22,7 @@ from pathlib import Path
 from kafka import KafkaProducer
 from kafka.admin import ConfigResource
 
-from streamkm import cli
+from streamkm import cli, logs
 from streamkm.kafka import checkpoints
 from streamkm.kafka.background import background
 from streamkm.simulate.encode import encode
@@ -53,6 +53,7 @@ FORK.set_forkserver_preload(["tests.delivery.warm"])
 def serve(config, log):
     os.dup2(os.open(log, os.O_WRONLY), 2)
     checkpoints._TRANSACTION_BYTES = 50_000  # so that this small fleet's checkpoints span many transactions
+    logs.RateLimit.filter = lambda *_: True  # the log tells when to strike
     sys.exit(cli.main(["run", "--config", str(config)]))
 
 

@@ -102,10 +102,14 @@ class Feeder:
     def _follow(self, ledgers: Mapping[int, Ledger]) -> None:
         """Read what these shards read, new partitions included."""
         for shard, ledger in ledgers.items():
-            if added := [new for new in self._layout.shards[shard] if new not in ledger.progress.offsets]:
-                self._restart(ledger, dict.fromkeys(added, 0))
+            if (sources := self._layout.sources(shard)) != ledger.sources:
+                old = ledger.progress
+                offsets = {source: old.offsets.get(source, 0) for source in [self._layout.control, *sources]}
+                backfill = {source: old.backfill.get(source, 0) for source in sources}
+                ledger.progress = replace(old, offsets=offsets, backfill=backfill)
+                self.rewind()
         if ledgers != self._reading:
-            offsets: dict[str, int] = {}
+            offsets = {}
             for ledger in ledgers.values():
                 self._gate.present(ledger.progress.proof)
                 offsets |= {s: min(at, offsets.get(s, at)) for s, at in ledger.progress.offsets.items()}
@@ -121,12 +125,7 @@ class Feeder:
                     "messages were deleted before they were read: going on from the earliest that is left",
                     extra={"source": source, "wanted": offset, "earliest": span.start, "end": span.stop},
                 )
-                self._restart(ledger, {source: span.start})
-        self.rewind()
-
-    def _restart(self, ledger: Ledger, starts: Mapping[str, int]) -> None:
-        """What was there at the first start stays backfill, unless the partition has been made anew."""
-        old = ledger.progress
-        anew = {source: 0 for source, start in starts.items() if start <= old.offsets.get(source, start)}
-        ledger.progress = replace(old, offsets={**old.offsets, **starts}, backfill=old.backfill | anew)
+                old, made_anew = ledger.progress, {source: 0} if offset > span.stop else {}
+                offsets = old.offsets | {source: span.start}
+                ledger.progress = replace(old, offsets=offsets, backfill=old.backfill | made_anew)
         self.rewind()

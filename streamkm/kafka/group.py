@@ -9,7 +9,7 @@ from typing import Any
 
 from kafka import TopicPartition
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
-from kafka.errors import InconsistentGroupProtocolError, KafkaError
+from kafka.errors import InconsistentGroupProtocolError, KafkaError, RetriableError
 from kafka.structs import ConsumerGroupMetadata
 
 from streamkm.errors import UnavailableError
@@ -80,6 +80,7 @@ class Group:
             except (UnavailableError, KafkaError) as error:
                 self._drop_out(str(error))
             leave.wait(1)
+        self.assigned = self.held = frozenset()
 
     def _member(self) -> Any:
         session, handover = self._layout.delivery.session_timeout, self._layout.delivery.shutdown_timeout
@@ -96,8 +97,12 @@ class Group:
         return consumer
 
     def _poll(self, consumer: Any, leave: Event) -> None:
-        # The consumer's own poll would fetch, and would rejoin before a revoked shard was handed over.
-        joined = consumer._coordinator.poll(timeout_ms=1000)
+        try:
+            # The consumer's own poll would fetch, and would rejoin before a revoked shard was handed over.
+            joined = consumer._coordinator.poll(timeout_ms=1000)
+        except RetriableError:  # The coordinator is moving to another broker, where the membership holds.
+            joined = False
+            leave.wait(0.1)
         membership = consumer.group_metadata()
         if membership.generation_id < 0 or membership.member_id != self._membership.member_id:
             self.assigned = self.held = frozenset()

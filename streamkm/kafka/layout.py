@@ -49,6 +49,10 @@ class Layout:
                 log.error("the topics need attention", extra={"reason": str(error)})
             closing.wait(1 if self.unready else REFRESH_SECONDS)
 
+    def sources(self, shard: int) -> list[str]:
+        """None for a shard that has gone, with an input topic that was made anew with fewer partitions."""
+        return [*chain(*self.shards[shard : shard + 1])]
+
     def plan(self) -> list[list[str]]:
         """Each shard's sources, as the cluster stands now."""
         partitions = topics.partitions(self.kafka, self.names.inputs)
@@ -72,5 +76,4 @@ class Layout:
             vitals.faults["partitions_added"] += len(added)
             moves = ", and entities that move to them will warm up again" if self.keyed else ""
             log.warning(f"partitions were added to the input{moves}", extra={"sources": added})
-        # Should the input be made anew with fewer partitions, the other shards stay, with nothing to read.
-        self.shards, self.unready = shards + self.shards[len(shards) :], ""
+        self.shards, self.unready = shards, ""

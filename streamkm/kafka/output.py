@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Iterable
 
+from streamkm.alerts import Reply
 from streamkm.kafka import clients
 from streamkm.kafka.layout import Layout
 from streamkm.kafka.writer import Record
@@ -19,8 +20,17 @@ def records(outcome: Outcome, damaged: Iterable[DeadLetter], layout: Layout) -> 
     return [
         *(Record(names.alerts, alert.entity.encode(), alert.encode()) for alert in outcome.alerts),
         *(Record(names.dead_letters, one.source.encode(), _report(one, payloads)) for one in letters),
-        *(Record(names.replies, None, one.encode(), outcome.step.shard, count) for one in outcome.replies),
+        *(Record(names.replies, None, _fitted(one), outcome.step.shard, count) for one in outcome.replies),
     ]
+
+
+def _fitted(reply: Reply) -> bytes:
+    """A record that the broker refuses would stop the shard for good."""
+    if len(whole := reply.encode()) <= _PAYLOAD_BYTES:
+        return whole
+    modes = tuple(mode.model_copy(update={"centre": {}}) for mode in reply.modes)
+    message = f"{reply.message}; their values are too many to send: see the status page"
+    return reply.model_copy(update={"modes": modes, "message": message}).encode()
 
 
 def _report(letter: DeadLetter, payload: bool) -> bytes:

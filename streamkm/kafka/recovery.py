@@ -82,34 +82,22 @@ class Recovery:
         if entries:
             self._rerun(entries, available)
 
-        sources = self.layout.shards[self.shard]
-        told = {
-            source: consumer.committed(clients.partition(source), timeout_ms=60_000) for source in sources
+        spans = {
+            source: available[source] for source in self.layout.sources(self.shard) if source in available
         }
-        told = {source: offset for source, offset in told.items() if offset}
+        told = {
+            source: at
+            for source in spans
+            if (at := consumer.committed(clients.partition(source), timeout_ms=60_000))
+        }
         if told and not pages:
             self._fault("state_lost", "the group has offsets but no stored state: learning the input again")
-        progress, unseen = self._resume(stored, told, available)
+        progress, unseen = _resume(stored, told, spans)
+        # Without its state, a shard cannot know which commands it has obeyed.
+        control, commands = self.layout.control, available[self.layout.control]
+        progress.offsets[control] = stored.offsets.get(control, commands.stop if told else commands.start)
         relearned = self._catch_up(unseen) if unseen else []
         return Claim(self.pipeline, progress, writer, store, next_page, relearned, bool(entries or relearned))
-
-    def _resume(
-        self, stored: Progress, told: Mapping[str, int], available: Mapping[str, range]
-    ) -> tuple[Progress, dict[str, range]]:
-        """Where to go on, and what lies between the stored state and the group's offsets."""
-        control, known = self.layout.control, {clients.partition(source).topic for source in stored.backfill}
-        commands = available[control]
-        offsets = {control: stored.offsets.get(control, commands.stop if told else commands.start)}
-        backfill, unseen = {}, {}
-        for source in self.layout.shards[self.shard]:
-            span = available[source]
-            offsets[source] = stored.offsets.get(source, span.start)
-            if (target := min(told.get(source, 0), span.stop)) > offsets[source]:
-                unseen[source] = range(min(max(offsets[source], span.start), target), target)
-                offsets[source] = target
-            first_start = source not in told and clients.partition(source).topic not in known
-            backfill[source] = stored.backfill.get(source, span.stop if first_start else 0)
-        return Progress(stored.keyed, offsets, backfill, stored.proof), unseen
 
     def _rerun(self, entries: Sequence[Entry], available: Mapping[str, range]) -> None:
         """Take the journal's steps again, with output off. If they turn out otherwise, the journal wins."""
@@ -157,6 +145,22 @@ class Recovery:
     def _fault(self, kind: str, message: str) -> None:
         self.vitals.faults[kind] += 1
         log.error(message, extra={"shard": self.shard, "fault": kind})
+
+
+def _resume(
+    stored: Progress, told: Mapping[str, int], spans: Mapping[str, range]
+) -> tuple[Progress, dict[str, range]]:
+    """Where to go on, and what lies between the stored state and `told`, the group's offsets."""
+    known = {clients.partition(source).topic for source in stored.backfill}
+    offsets, backfill, unseen = {}, {}, {}
+    for source, span in spans.items():
+        offsets[source] = stored.offsets.get(source, span.start)
+        if (target := min(told.get(source, 0), span.stop)) > offsets[source]:
+            unseen[source] = range(min(max(offsets[source], span.start), target), target)
+            offsets[source] = target
+        first_start = source not in told and clients.partition(source).topic not in known
+        backfill[source] = stored.backfill.get(source, span.stop if first_start else 0)
+    return Progress(stored.keyed, offsets, backfill, stored.proof), unseen
 
 
 def _is_kept(read: Read, available: Mapping[str, range]) -> bool:

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from contextlib import contextmanager
 from functools import partial
 
@@ -20,6 +20,7 @@ from streamkm.records import Vitals
 log = logging.getLogger(__name__)
 
 _CALM_SECONDS = 1.0
+_CLOSE_SECONDS = 3.0
 
 
 class Shards:
@@ -65,6 +66,11 @@ class Shards:
             self._calm = time.monotonic() + _CALM_SECONDS
 
     def close(self) -> None:
+        """Restores end soon once their shards are no longer held."""
+        finished, _ = wait(self._claims.values(), _CLOSE_SECONDS)
+        for claim in finished:
+            if not claim.exception():
+                claim.result().close()
         for shard in list(self.open):
             self._drop(shard)
 

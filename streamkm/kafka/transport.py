@@ -66,10 +66,10 @@ class Kafka:
                     time.sleep(0.05)
         finally:
             leave.set()
+            wait([attending], _LEAVE_SECONDS)
             self._shards.close()
             if self._feeder:
                 self._feeder.close()
-            wait([attending], _LEAVE_SECONDS)
 
     def commit(self, outcome: Outcome) -> bool:
         shard = outcome.step.shard

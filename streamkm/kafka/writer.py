@@ -1,12 +1,13 @@
 """A shard's transactional producer, with a deadline on every wait."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from kafka import OffsetAndMetadata
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
 from kafka.structs import ConsumerGroupMetadata
 
 from streamkm.kafka import clients
@@ -35,6 +36,8 @@ class Writer:
             linger_ms=20,
             retry_backoff_ms=20,
         )
+        network = self._producer._sender._client
+        network.await_ready = partial(_is_ready, network.await_ready)
         self._timeout, self._deadline = timeout, 0.0
         self._sent: list[Any] = []
 
@@ -77,10 +80,18 @@ class Writer:
             self._producer.close(timeout=1)
 
     def _await(self, request: Any) -> None:
-        # The producer's own methods wait without limit, and it can lose a request when a connection fails.
+        """The producer's own methods wait without limit."""
         self._producer._sender.wakeup()
         if not request.wait(1000 * self._remaining()):
             raise KafkaTimeoutError(f"the transaction did not end within {self._timeout:g} s")
 
     def _remaining(self) -> float:
         return max(0.0, self._deadline - time.monotonic())
+
+
+def _is_ready(await_ready: Callable[..., bool], node: object, timeout_ms: float) -> bool:
+    """Told False, the producer looks for its coordinator's new broker. On an error, it drops the request."""
+    try:
+        return await_ready(node, timeout_ms)
+    except KafkaConnectionError:
+        return False

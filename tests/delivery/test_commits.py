@@ -1,17 +1,24 @@
 """Exactly once: every step of a commit may fail, and every replica may die."""
 
 from contextlib import closing
+from dataclasses import replace
 from itertools import count
 
 import pytest
 from kafka.admin import MemberToRemove
-from kafka.errors import CommitFailedError, KafkaError
+from kafka.errors import CommitFailedError, KafkaConnectionError, KafkaError
+from kafka.net.compat import KafkaNetClient
 from kafka.structs import ConsumerGroupMetadata
 
+from streamkm.alerts import Mode, Reply
+from streamkm.kafka import output
 from streamkm.kafka.checkpoints import Checkpoint
 from streamkm.kafka.group import Group
+from streamkm.kafka.layout import Layout
 from streamkm.kafka.ledger import Ledger
 from streamkm.kafka.writer import Writer
+from streamkm.pipeline import Pipeline
+from streamkm.records import Step
 from tests.fixtures_kafka import create, produce, until
 
 KEYED = {"keyed_by_entity": True}
@@ -157,6 +164,23 @@ def test_an_outdated_lease_is_refused_and_the_commit_repeated_without_a_restore(
     assert rig.alerts() == rig.replay()
 
 
+def test_a_coordinator_that_cannot_be_reached_for_a_moment_costs_no_restore(warm, monkeypatch):
+    rig, await_ready, refusals = warm, KafkaNetClient.await_ready, []
+
+    def flaky(client, *arguments, **options):
+        if refusals:
+            raise refusals.pop()
+        return await_ready(client, *arguments, **options)
+
+    monkeypatch.setattr(KafkaNetClient, "await_ready", flaky)
+    replica = rig.start()
+    rig.settle()
+    refusals.append(KafkaConnectionError("refused"))
+    rig.send(10)
+    rig.settle()
+    assert not refusals and not replica.vitals.faults
+
+
 def test_the_broker_takes_offsets_from_a_writer_with_no_generation_so_none_is_ever_offered(warm):
     rig = warm
     replica = rig.start()
@@ -178,6 +202,17 @@ def test_the_broker_takes_offsets_from_a_writer_with_no_generation_so_none_is_ev
     rig.send(100)
     rig.settle()
     assert rig.alerts() == rig.replay()
+
+
+def test_a_reply_that_is_too_large_for_the_broker_is_shortened(rig):
+    mode = Mode(
+        id=1, name="mode-1", share=1, standing="learned", centre={f"{n:2000}": 0 for n in range(1000)}
+    )
+    reply = Reply(command="c", shard=0, applied=True, known=True, message="has 1 mode", modes=[mode])
+    outcome = replace(Pipeline(config := rig.config()).advance(Step()), replies=[reply])
+    [record] = output.records(outcome, [], Layout(config.kafka, config.input, config.output, config.delivery))
+    assert len(record.value) < 1000
+    assert Reply.model_validate_json(record.value).modes[0].name == "mode-1"
 
 
 def test_a_command_is_obeyed_and_answered_once_by_each_shard_across_restarts(warm):

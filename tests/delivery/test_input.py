@@ -131,18 +131,19 @@ def test_messages_that_aged_out_unread_are_reported_and_the_rest_is_read(rig):
     assert (replica.vitals.faults["offsets_expired"], replica.rows) == (1, 60)
 
 
-def test_an_input_topic_that_is_made_anew_is_read_from_its_start(rig):
-    create(rig.broker, rig.topic)
+def test_an_input_topic_that_is_made_anew_and_narrower_is_read_from_its_start(rig, monkeypatch):
+    monkeypatch.setattr(layout, "REFRESH_SECONDS", 0.5)
+    create(rig.broker, rig.topic, 2)
     rig.send(10)
-    replica = rig.start()
+    replica = rig.start(delivery={"transaction_timeout": 3})
     rig.settle()
     with rig.admin() as admin:
         admin.delete_topics([rig.topic])
         until(lambda: rig.topic not in admin.list_topics())
     create(rig.broker, rig.topic)
     rig.send(3)
-    replica.until(lambda: replica.rows == 13 * 12)
-    assert replica.vitals.faults["offsets_expired"] == 1
+    replica.until(lambda: rig.committed().get(f"{rig.topic}/0") == 3 * 12)
+    assert replica.vitals.faults["offsets_expired"]
 
 
 @pytest.mark.parametrize("keyed", [False, True])
