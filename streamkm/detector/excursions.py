@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamkm.detector.layout import ABSORBED, CHANGE, SAMPLE, Record, Records
+from streamkm.detector.limits import Signs
 from streamkm.detector.patterns import add, hour_bit, recur
 from streamkm.detector.season import daily
 from streamkm.detector.simd import clip, known, least, load, most, store, where
@@ -14,10 +15,12 @@ _RECENT_ROWS = 32
 
 
 @lean_kernel
-def extend(entity: Record, trails: Records, rows: Records, time: float, excess: float) -> None:
+def extend(entity: Record, trails: Records, rows: Records, time: float, excess: float, bounds: Signs) -> None:
     """Add a flagged row."""
     if not entity.flagged:
         entity.start, entity.lasted, entity.hours, entity.worst = time, 0, 0, 0
+        for sign in range(len(bounds)):
+            entity.limits[sign] = bounds[sign]
     entity.flagged += 1
     entity.quiet = 0
     entity.hours |= hour_bit(time)

@@ -56,6 +56,7 @@ MODEL = np.dtype(
         ("warm", "f8"),  # from 0 to 1
         ("inertia", "f8"),
         ("movement", "f8"),
+        ("drift", "f8"),  # its peaks, as of the last refit
         ("means", "f8", len(SIGNS)),  # the recent mean of each sign
         ("peaks", "f8", len(SIGNS)),  # and of its fourth power
         ("labels", "i4", BATCH),
@@ -87,6 +88,7 @@ BLOCK = np.dtype(
         _lanes("varies"),
         _lanes("wanders"),
         _lanes("seasonal"),
+        _lanes("floats"),  # its offset from the daily profile lasts
         _lanes("spread", len(VIEWS)),  # of the residuals
         _lanes("tail", CHANGE),  # how much further than a normal distribution the whitened residuals reach
         _lanes("whitening", LANES),
@@ -98,6 +100,7 @@ BLOCK = np.dtype(
         _lanes("variance", len(VIEWS)),  # in spreads
         _lanes("second", CHANGE),  # moments of the whitened residuals
         _lanes("fourth", CHANGE),
+        _lanes("misfits", 2),  # of the season, without and with the offset
         _lanes("sums", 2, 2),  # for the day and the week: this hour and the next
         _lanes("masses", 2, 2),
         _lanes("centroids", CLUSTERS),
@@ -129,6 +132,7 @@ ENTITY = np.dtype(
         ("start", "f8"),
         ("lasted", "f8"),
         ("worst", "f8"),
+        ("limits", "f8", len(SIGNS)),
     ],
     align=True,
 )
@@ -160,7 +164,9 @@ ROW = np.dtype(
         _lanes("residual", len(VIEWS)),  # in spreads
         _lanes("white", len(VIEWS)),
         _lanes("drift", CHANGE),
+        _lanes("misfits", 2),
         _lanes("blame"),
+        _lanes("probe"),
     ],
     align=True,
 )

@@ -15,8 +15,8 @@ from streamkm.detector.tuning import (
     MEMORY,
     MOST_ROWS,
     OFFSET_TIME,
-    RATE_FLOOR,
     RANGE,
+    RATE_FLOOR,
     SWING_RATE,
     WARM,
     WILDEST,
@@ -60,7 +60,7 @@ def tick(model: Record, blocks: Records, rows: Records, time: float) -> None:
 def follow(block: Record, trail: Record, row: Record, time: float, elapsed: float, ordinary: bool) -> None:
     """Bring an entity's own levels up to date."""
     value, counted = load(row.value), load(row.counted)
-    lag = clip((1 - LEVEL_RATE) * (value - load(trail.level)), _WAKE * load(block.spread[CHANGE]))
+    lag = clip((1 - LEVEL_RATE) * load(row.residual[CHANGE]), _WAKE) * load(block.spread[CHANGE])
     store(trail.level, where(counted, value - where(known(lag), lag, 0), load(trail.level)))
     for view in (MODE, SEASON):
         store(trail.drift[view], load(row.drift[view]))
@@ -82,6 +82,13 @@ def standardise(model: Record, block: Record, row: Record) -> None:
         taught = least(load(block.taught[view]) + heard / 2, memory(model))
         store(block.taught[view], taught)
         _average(block.variance[view], residual * residual, where(heard, 1 / most(taught, 1), 0))
+    for side in range(2):
+        misfit = least(WINSOR, load(row.misfits[side]))
+        _average(
+            block.misfits[side],
+            misfit,
+            load(row.counted) * known(misfit) / most(load(block.taught[SEASON]), 1),
+        )
     rate = load(row.counted) / most(load(block.taught[CHANGE]), 1)
     scale = where(load(block.deviation), load(block.deviation), 1)
     gap = where(rate, clip((load(row.value) - load(block.mean)) / scale, 2 * WINSOR), 0)
@@ -111,10 +118,13 @@ def weigh_swings(block: Record, row: Record) -> None:
 
 
 @lean_kernel
-def weigh_tails(block: Record, row: Record) -> None:
+def weigh_tails(block: Record, row: Record, ordinary: bool) -> None:
+    """A flagged row counts only for metrics whose tails are heavy already."""
     for view in (MODE, SEASON):
         white = clip(load(row.white[view]), LONE_FLOOR * load(block.tail[view]))
         rate = load(row.counted) * (load(block.taught[MODE]) > 0) / most(load(block.taught[MODE]), 1)
+        if not ordinary:
+            rate *= load(block.tail[view]) > 1.5
         _average(block.second[view], white * white, rate)
         _average(block.fourth[view], white * white * white * white, rate)
 

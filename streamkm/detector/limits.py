@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from streamkm.detector.layout import Record
+from streamkm.detector.layout import BROAD, DRIFT, LONE, SUDDEN, Record
 from streamkm.detector.tuning import (
     BROAD_FLOOR,
     BROAD_GAIN,
@@ -13,9 +13,10 @@ from streamkm.detector.tuning import (
     LONE_FLOOR,
     LONE_GAIN,
     PEAK_CLIP,
+    PEAK_LESSONS,
     PEAK_MEMORY,
     PEAK_ROWS,
-    SPIKY,
+    SPIKIEST,
     SUDDEN_FLOOR,
     SUDDEN_GAIN,
 )
@@ -25,21 +26,34 @@ Signs = tuple[float, float, float, float]
 
 
 @lean_kernel
-def limits(model: Record, width: float) -> Signs:
+def limits(model: Record, entity: Record, width: float) -> Signs:
+    """An excursion is held to the limits that it broke, however much it raises them for the next."""
+    if entity.flagged:
+        return entity.limits[BROAD], entity.limits[SUDDEN], entity.limits[LONE], entity.limits[DRIFT]
     caution = 1 + CAUTION / model.rows
+    broad, sudden, lone = _peak(model, BROAD), _peak(model, SUDDEN), _peak(model, LONE)
     return (
-        caution * max(BROAD_FLOOR / width, BROAD_GAIN * _peak(model, 0)),
-        caution * max(SUDDEN_FLOOR / width, SUDDEN_GAIN * _peak(model, 1)),
-        caution * max(LONE_FLOOR, LONE_GAIN * _peak(model, 2)),
-        caution * max(DRIFT_FLOOR, DRIFT_GAIN * _peak(model, 3)),
+        caution * max(BROAD_FLOOR / width, BROAD_GAIN * broad * sqrt(sqrt(_spikiness(model, BROAD)))),
+        caution * max(SUDDEN_FLOOR / width, SUDDEN_GAIN * sudden * sqrt(sqrt(_spikiness(model, SUDDEN)))),
+        caution * max(LONE_FLOOR, LONE_GAIN * lone * _spikiness(model, LONE) ** 2),
+        caution * max(DRIFT_FLOOR, DRIFT_GAIN * model.drift),
     )
 
 
 @lean_kernel
+def fix_drift(model: Record) -> None:
+    """Only a refit moves the limit on drift, or it would follow a leak."""
+    model.drift = _peak(model, DRIFT) * _spikiness(model, DRIFT)
+
+
+@lean_kernel
 def _peak(model: Record, sign: int) -> float:
-    """The fourth-power mean, and more where that stands far above the plain mean: a spiky sign."""
-    peak = sqrt(sqrt(model.peaks[sign]))
-    return peak * (peak / max(model.means[sign], peak / 5, 1e-9)) ** SPIKY
+    return sqrt(sqrt(model.peaks[sign]))
+
+
+@lean_kernel
+def _spikiness(model: Record, sign: int) -> float:
+    return float(min(_peak(model, sign) / (model.means[sign] + 1e-9), SPIKIEST))
 
 
 @lean_kernel
@@ -49,9 +63,14 @@ def excess(signs: Signs, bounds: Signs) -> float:
 
 
 @lean_kernel
-def adapt(model: Record, signs: Signs, bounds: Signs) -> None:
+def adapt(model: Record, signs: Signs, bounds: Signs, flagged: int) -> None:
+    """Learn from a row: the `flagged`th of an excursion, or at 0 an ordinary one.
+
+    The limits on single metrics learn nothing from an excursion, so that the same outage is always caught.
+    """
     rate = 1 / min(max(PEAK_MEMORY / model.step, PEAK_ROWS), max(1, (model.rows - FIRST_FIT) / 2))
     for sign in range(len(signs)):
-        size = min(signs[sign], PEAK_CLIP * bounds[sign])
-        model.means[sign] += rate * (size - model.means[sign])
-        model.peaks[sign] += rate * (size**4 - model.peaks[sign])
+        if flagged <= (PEAK_LESSONS if sign < LONE else 0):
+            size = min(signs[sign], PEAK_CLIP * bounds[sign])
+            model.means[sign] += rate * (size - model.means[sign])
+            model.peaks[sign] += rate * (size**4 - model.peaks[sign])

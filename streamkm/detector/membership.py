@@ -39,11 +39,13 @@ def vacate(model: Record, block: Record, lane: int) -> None:
 @kernel
 def _blank(block: Record, lane: int) -> None:
     block.metric[lane] = block.seen[lane] = block.absent[lane] = block.mean[lane] = block.deviation[lane] = 0
-    block.swing[lane] = block.varies[lane] = block.wanders[lane] = block.seasonal[lane] = 0
+    block.swing[lane] = block.varies[lane] = block.wanders[lane] = block.seasonal[lane] = block.floats[
+        lane
+    ] = 0
     block.weight[lane] = 1
     for held in (block.taught, block.variance):
         _set(held, lane, 0)
-    for moment in (block.second, block.fourth):
+    for moment in (block.second, block.fourth, block.misfits):
         _set(moment, lane, 0)
     for profile in range(2):
         for side in range(2):

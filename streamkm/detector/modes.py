@@ -127,7 +127,7 @@ class Modes:
         raw = np.full(self._lanes.shape, np.nan)
         raw[self._lanes] = [values.get(name, np.nan) for name in self._names]
         with np.errstate(over="ignore"):
-            rows["value"] = np.clip((raw - blocks["origin"]) * blocks["gain"], -1e18, 1e18)
+            rows["value"] = rows["probe"] = np.clip((raw - blocks["origin"]) * blocks["gain"], -1e18, 1e18)
         rows["counted"] = ~np.isnan(raw)
         return rows
 
@@ -135,7 +135,7 @@ class Modes:
         """An excursion of this one row."""
         blocks, trails = self._blocks, np.zeros(len(rows), TRAIL)
         value = trails["peak"] = trails["low"] = trails["high"] = rows["value"]
-        gap = value - blocks["centroids"][:, nearest(self._model, blocks, rows)]
+        gap = value - blocks["centroids"][:, nearest(self._model, blocks, rows)[0]]
         untimely = np.where(blocks["seasonal"], value - blocks["day"][:, round(time / HOUR) % DAY_HOURS], 0)
         trails["gap"] = np.where(abs(untimely) > abs(gap), untimely, gap)
         return trails

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamkm.arrays import Floats
 from streamkm.detector.layout import CLUSTERS, ROW, Record, Records
+from streamkm.detector.limits import fix_drift
 from streamkm.detector.membership import vacate
 from streamkm.detector.scaling import decorrelate, rescale
 from streamkm.detector.score import nearest
@@ -24,6 +25,7 @@ def refit(model: Record, blocks: Records) -> None:
         _dismiss(model, blocks[b])
         rescale(blocks[b])
         decorrelate(blocks[b])
+    fix_drift(model)
     stagger = 0.75 + model.seed % 256 / 512
     model.fitted, model.due = model.rows, model.rows + int(stagger * min(REFIT_ROWS, model.span / 3 + 16))
     if not model.sampled or not model.width:
@@ -57,12 +59,12 @@ def standardised(model: Record, blocks: Records) -> Reals:
     for point in range(len(points)):
         gaps = fill(0)
         for b in range(len(blocks)):
-            store(rows[b].value, load(blocks[b].sample[point]))
-            store(rows[b].counted, known(load(rows[b].value)))
+            store(rows[b].probe, load(blocks[b].sample[point]))
+            store(rows[b].counted, known(load(rows[b].probe)))
             gaps += (1 - load(rows[b].counted)) * load(blocks[b].varies)
-        cluster = nearest(model, blocks, rows) if largest(gaps) else 0
+        cluster = nearest(model, blocks, rows)[0] if largest(gaps) else 0
         for b in range(len(blocks)):
-            value = where(load(rows[b].counted), load(rows[b].value), load(blocks[b].centroids[cluster]))
+            value = where(load(rows[b].counted), load(rows[b].probe), load(blocks[b].centroids[cluster]))
             store(
                 points[point, b * LANES :], clip((value - load(blocks[b].mean)) * load(blocks[b].weight), 1e4)
             )

@@ -4,10 +4,18 @@ import numpy as np
 
 from streamkm.detector.layout import CHANGE, MODE, SEASON, Record
 from streamkm.detector.simd import LANES, fill, largest, least, load, most, root, store, where
-from streamkm.detector.tuning import RESOLUTION, SHRINKAGE, SKILL, SPARSE
-from streamkm.jit import kernel
+from streamkm.detector.tuning import FOLLOW, HEAVY, RESOLUTION, SHRINKAGE, SKILL, SPARSE, WARM
+from streamkm.jit import kernel, lean_kernel
 
 _WANDERING = 1.15  # a metric's deviation as a multiple of its changes: 0.92 for white noise
+
+
+@lean_kernel
+def warming(block: Record, row: Record) -> bool:
+    """Whether a new metric has come far enough to need its scaling brought up to date."""
+    seen = load(block.seen)
+    steps = (abs(seen - 20) < 1) + (abs(seen - 40) < 1) + (abs(seen - 80) < 1) + (abs(seen - WARM + 1) < 1)
+    return bool(largest(steps * load(row.counted)))
 
 
 @kernel
@@ -30,7 +38,9 @@ def rescale(block: Record) -> None:
                 fourth = least(load(block.fourth[judged]) * ratio * ratio, 1e12)
                 store(block.second[judged], second)
                 store(block.fourth[judged], fourth)
-                store(block.tail[judged], most(root(fourth / (3 * second)), 1))
+                tail = most(root(fourth / (3 * second)), 1)
+                store(block.tail[judged], tail + HEAVY * (tail * root(tail) - tail))
+    store(block.floats, load(block.misfits[0]) > FOLLOW * load(block.misfits[1]))
     store(block.varies, varies)
     store(block.weight, 1 / most(deviation, finest))
     store(block.wanders, deviation > _WANDERING * load(block.spread[CHANGE]))

@@ -21,7 +21,18 @@ from streamkm.detector.simd import (
     total,
     where,
 )
-from streamkm.detector.tuning import DRIFT_FLOOR, DRIFT_RATE, FOLD, KNEE, LANDING, SMOOTHING, SUDDEN_KNEE, WARM
+from streamkm.detector.tuning import (
+    DRIFT_FLOOR,
+    DRIFT_RATE,
+    FOLD,
+    HOP,
+    KNEE,
+    LANDING,
+    SMOOTHING,
+    SUDDEN_KNEE,
+    TRIM,
+    WARM,
+)
 from streamkm.jit import lean_kernel
 
 _FARTHEST = 1e12  # in spreads; its square is still a float32
@@ -37,16 +48,30 @@ class Reading(NamedTuple):
 
 
 @lean_kernel
-def nearest(model: Record, blocks: Records, rows: Records) -> int:
+def nearest(model: Record, blocks: Records, rows: Records) -> tuple[int, float]:
+    """The cluster nearest to the rows' probe, and the squared distance."""
     best, shortest = 0, np.inf
     for cluster in range(model.reach):
         squares = fill(0)
         for b in range(len(blocks)):
-            gap = (load(rows[b].value) - load(blocks[b].centroids[cluster])) * load(blocks[b].weight)
+            gap = (load(rows[b].probe) - load(blocks[b].centroids[cluster])) * load(blocks[b].weight)
             squares += where(load(rows[b].counted), gap * gap, 0)
         squared = total(squares) if model.ids[cluster] else np.inf
         best, shortest = (cluster, squared) if squared < shortest else (best, shortest)
-    return best
+    return best, shortest
+
+
+@lean_kernel
+def _hopped(model: Record, blocks: Records, trails: Records, rows: Records, squared: float) -> bool:
+    """Whether the entity has crossed empty space to land in a mode: the only way to get there."""
+    squares = fill(0)
+    for b in range(len(blocks)):
+        half = (load(trails[b].level) - load(rows[b].value)) / 2
+        half = where(load(rows[b].counted) * known(half), half, 0)
+        store(rows[b].probe, load(rows[b].value) + half)
+        squares += half * load(blocks[b].weight) * half * load(blocks[b].weight)
+    least_gap = max(HOP * max(squared, model.inertia), total(squares) / 4)
+    return total(squares) > least_gap and nearest(model, blocks, rows)[1] > least_gap
 
 
 @lean_kernel
@@ -54,11 +79,14 @@ def measure(
     model: Record, blocks: Records, entity: Record, trails: Records, rows: Records, time: float
 ) -> Reading:
     """Fill in the rows' residuals, and sum them up over the warm metrics."""
-    cluster = nearest(model, blocks, rows)
-    warm = varying = squares = mode = season = change = lone = drift = fill(0)
+    for b in range(len(blocks)):
+        store(rows[b].probe, load(rows[b].value))
+    cluster, squared = nearest(model, blocks, rows)
+    hopped = _hopped(model, blocks, trails, rows, squared)
+    warm = varying = squares = mode = season = change = wildest = lone = drift = fill(0)
     for b in range(len(blocks)):
         block, row = blocks[b], rows[b]
-        _compare(block, trails[b], row, cluster, time, model.youth > 0)
+        _compare(block, trails[b], row, cluster, time, model.youth > 0, hopped)
         # While the whole model warms up, its metrics count, so that it learns what their sums come to.
         ready = load(block.seen) >= (WARM if model.warm >= 1 else 0)
         counted = load(row.counted) * ready
@@ -72,7 +100,9 @@ def measure(
         squares += gap * gap
         mode += counted * _softened(load(row.white[MODE]), KNEE)
         season += counted * _softened(load(row.white[SEASON]), KNEE)
-        change += counted * _softened(load(row.white[CHANGE]), SUDDEN_KNEE)
+        leap = counted * _softened(load(row.white[CHANGE]), SUDDEN_KNEE)
+        change += leap
+        wildest = most(wildest, leap - leap / load(block.tail[MODE]))
         for view in (MODE, SEASON):
             white = load(row.white[view])
             lone = most(lone, counted * abs(white) / load(block.tail[view]))
@@ -82,21 +112,29 @@ def measure(
             drift = most(drift, counted * least(abs(after), 2 * abs(white)))
     width = total(varying) or max(total(warm), 1)
     landing = max(total(mode), total(season)) / width
-    sudden = min(total(change) / width, LANDING * landing)
+    sudden = min((total(change) - TRIM * largest(wildest) * (width > 1)) / width, LANDING * landing)
     broad = entity.score + SMOOTHING * (total(mode + season + change) / (3 * width) - entity.score)
     signs = (float(broad), float(sudden), np.float64(largest(lone)), np.float64(largest(drift)))
     return Reading(
-        cluster, np.float64(total(warm)), np.float64(width), np.float64(total(squares)), max(broad, FOLD * signs[2]), signs
+        cluster,
+        np.float64(total(warm)),
+        np.float64(width),
+        np.float64(total(squares)),
+        max(broad, FOLD * signs[2]),
+        signs,
     )
 
 
 @lean_kernel
-def _compare(block: Record, trail: Record, row: Record, cluster: int, time: float, young: bool) -> None:
+def _compare(
+    block: Record, trail: Record, row: Record, cluster: int, time: float, young: bool, hopped: bool
+) -> None:
     value, centroid = load(row.value), load(block.centroids[cluster])
-    usual = seasonal(block, trail, row, time)
+    level = fill(np.nan) if hopped else load(trail.level)
+    usual, slack = seasonal(block, trail, row, time)
     store(row.residual[MODE], clip((value - centroid) / load(block.spread[MODE]), _FARTHEST))
-    store(row.residual[SEASON], clip((value - usual) / load(block.spread[SEASON]), _FARTHEST))
-    store(row.residual[CHANGE], clip((value - load(trail.level)) / load(block.spread[CHANGE]), _FARTHEST))
+    store(row.residual[SEASON], clip((value - usual) / (slack * load(block.spread[SEASON])), _FARTHEST))
+    store(row.residual[CHANGE], clip((value - level) / load(block.spread[CHANGE]), _FARTHEST))
     mode, season, change = load(row.residual[MODE]), load(row.residual[SEASON]), load(row.residual[CHANGE])
     if young:  # a metric may be on its way through a day that the model has yet to see
         strayed = (value - load(trail.calm)) / load(block.spread[MODE])

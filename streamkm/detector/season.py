@@ -1,8 +1,8 @@
 """What each metric does at this hour: on most days, and a week ago."""
 
 from streamkm.detector.layout import DAY_HOURS, SEASON, WEEK_HOURS, Record
-from streamkm.detector.simd import Lanes, clip, known, load, store, total, where
-from streamkm.detector.tuning import HOUR, PROFILE_RATE, WINSOR
+from streamkm.detector.simd import Lanes, clip, known, load, most, root, store, total, where
+from streamkm.detector.tuning import HOUR, JITTER, PROFILE_RATE, WINSOR
 from streamkm.jit import lean_kernel
 
 _DAILY, _WEEKLY = range(2)
@@ -15,17 +15,29 @@ def daily(block: Record, time: float) -> Lanes:
 
 
 @lean_kernel
-def seasonal(block: Record, trail: Record, row: Record, time: float) -> Lanes:
-    """The daily profile at the entity's recent offset, unless the bare one or last week fits far better."""
-    hour = int(time / HOUR)
-    week = _between(load(block.week[hour % WEEK_HOURS]), load(block.week[(hour + 1) % WEEK_HOURS]), time)
-    day = daily(block, time)
-    offset = day + load(trail.offset)
-    week = where(known(week), week, offset)
+def seasonal(block: Record, trail: Record, row: Record, time: float) -> tuple[Lanes, Lanes]:
+    """What the season expects, and how much more than its spread a row may miss that by.
+
+    It expects the daily profile, at the entity's recent offset from it, unless the bare profile or last week
+    fits far better. Where the profile is steep, a day that runs a little late is no anomaly.
+    """
+    hour, value, spread = int(time / HOUR), load(row.value), load(block.spread[SEASON])
+    day, ahead = (
+        daily(block, time),
+        load(block.day[(hour + 1) % DAY_HOURS]) - load(block.day[hour % DAY_HOURS]),
+    )
+    before, after = load(block.week[hour % WEEK_HOURS]), load(block.week[(hour + 1) % WEEK_HOURS])
+    week = where(known(before + after), _between(before, after, time), day)
+    floating = day + load(trail.offset)
     by_day, by_week = _misfit(block, row, day), _misfit(block, row, week)
-    if 2 * min(by_day, by_week) >= _misfit(block, row, offset):
-        return offset
-    return day if by_day < by_week else week
+    bare = week if 2 * by_week < by_day else day
+    store(row.misfits[0], abs(value - bare) / spread)
+    store(row.misfits[1], abs(value - floating) / spread)
+    floating = where(load(block.floats), floating, day)
+    if 2 * min(by_day, by_week) < _misfit(block, row, floating):
+        floating = day if by_day < by_week else week
+    slope = JITTER * clip(most(abs(after - before), most(abs(ahead), 0)) / spread, 1e9)
+    return floating, root(1 + slope * slope)
 
 
 @lean_kernel

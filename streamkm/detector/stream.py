@@ -8,15 +8,23 @@ from streamkm.arrays import Bools, Codes, Floats, Ints
 from streamkm.detector.excursions import extend, settle
 from streamkm.detector.excuses import excuse
 from streamkm.detector.intake import Cells, locate, read, write
-from streamkm.detector.layout import BROAD, DRIFT, RECURRING, REJECTED, Record, Records
-from streamkm.detector.learn import cluster, follow, remember, standardise, tally, tick, weigh_swings, weigh_tails
+from streamkm.detector.layout import ALL_HOURS, BROAD, DRIFT, RECURRING, REJECTED, Record, Records
+from streamkm.detector.learn import (
+    cluster,
+    follow,
+    remember,
+    standardise,
+    tally,
+    tick,
+    weigh_swings,
+    weigh_tails,
+)
 from streamkm.detector.limits import Signs, adapt, excess, limits
 from streamkm.detector.patterns import match
-from streamkm.detector.scaling import rescale
+from streamkm.detector.scaling import rescale, warming
 from streamkm.detector.score import Reading, blame, measure
 from streamkm.detector.season import note
-from streamkm.detector.simd import largest, load
-from streamkm.detector.tuning import DAY, PEAK_LESSONS, UNSEEN, WARM
+from streamkm.detector.tuning import DAY, UNSEEN, WARM
 from streamkm.jit import lean_kernel
 from streamkm.records import Scores
 
@@ -84,7 +92,7 @@ def run(
 
         # `told` leaves out what rules and accepted patterns excuse. Only where that matters is it learned so.
         reading = told = measure(model, blocks, entity, trails, rows, time)
-        bounds = limits(model, reading.width)
+        bounds = limits(model, entity, reading.width)
         suspect = excess(reading.signs, bounds) > _SUSPECT
         pattern = match(model, blocks, rows, time, RECURRING) if suspect else -1
         if (policy.ruled or pattern >= 0) and excuse(model, blocks, rows, excused, rules, pattern):
@@ -103,7 +111,7 @@ def run(
         worst = excess(reading.signs, bounds) if reading.metrics else 0.0
         entity.score = min(reading.signs[BROAD], 2 * bounds[BROAD])
         if batch.learn[at] and worst > 1:
-            extend(entity, trails, rows, time, worst)
+            extend(entity, trails, rows, time, worst, bounds)
         else:
             entity.quiet += entity.flagged > 0
         for b in range(len(blocks)):
@@ -112,6 +120,8 @@ def run(
             entity.flagged = 0
             continue
         _learn(model, blocks, entity, rows, time, reading, bounds, worst <= 1)
+        if worst <= 1 and (pattern < 0 or model.hours[pattern] == ALL_HOURS):  # a job stays tied to its hours
+            remember(model, blocks, rows)
         tally(model, reading.cluster, pattern, reading.squared)
         if entity.flagged:
             scores.new_normal[at] = settle(model, blocks, entity, trails, elapsed, policy.lasting)
@@ -152,13 +162,11 @@ def _learn(
         if ordinary:
             standardise(model, block, rows[b])
         if ordinary or entity.flagged == 1:
-            weigh_tails(block, rows[b])
-        if model.rows % 16 == 0 and largest(load(rows[b].counted) * (load(block.seen) < WARM)):
+            weigh_tails(block, rows[b], ordinary)
+        if warming(block, rows[b]):
             rescale(block)
-    if model.reach and (ordinary or entity.flagged <= PEAK_LESSONS):
-        adapt(model, reading.signs, bounds)
-    if ordinary:
-        remember(model, blocks, rows)
+    if model.reach:
+        adapt(model, reading.signs, bounds, 0 if ordinary else entity.flagged)
     if ordinary and model.reach:
         cluster(model, blocks, rows, reading.cluster)
         model.visits[reading.cluster] += reading.cluster != entity.cluster

@@ -44,16 +44,21 @@ BROAD_GAIN = 3.0
 SUDDEN_FLOOR = 5.0
 SUDDEN_GAIN = 3.15
 LONE_FLOOR = 6.5
-LONE_GAIN = 4.0
+LONE_GAIN = 2.4
 DRIFT_FLOOR = 3.5
-DRIFT_GAIN = 4.0
-SPIKY = 0.25
+DRIFT_GAIN = 3.0
+SPIKIEST = 3.0
+HEAVY = 1.0
+TRIM = 1.0
+HOP = 3.0
+JITTER = 0.3  # hours by which a day may run early or late
+FOLLOW = 1.2
 PEAK_MEMORY = 86400.0
 PEAK_ROWS = 288.0
 PEAK_CLIP = 1.2  # as a multiple of the limit
 PEAK_LESSONS = 20.0  # the rows of one excursion that may raise limits
 LANDING = 5.0  # a sudden change counts up to this multiple of the distance at which it lands
-FOLD = 0.0  # the weight in the score of the one worst metric
+FOLD = 0.08  # the weight in the score of the one worst metric
 
 # Excursions
 QUIET_ROWS = 5
