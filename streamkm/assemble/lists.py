@@ -44,7 +44,7 @@ class Lists:
         """A copy of these lists, end to end."""
         sizes = self.sizes(slots)
         shifts = np.repeat(self.spans["start"][slots] - (sizes.cumsum() - sizes), sizes)
-        return self.items.take(shifts + np.arange(len(shifts)))
+        return np.asarray(self.items.take(shifts + np.arange(len(shifts))))
 
     def write(self, slots: Ints, sizes: Ints, items: Records) -> None:
         self.spare(len(items))

@@ -1,7 +1,8 @@
 """Merging partitions by event time, so that a backlog reads as it did live."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -29,14 +30,15 @@ class Merger:
     def __init__(self) -> None:
         self._sources: dict[str, int] = {}
         self._clocks: Floats = np.empty(0)  # by source: its time as of its last released row
-        self._held = Samples.empty()
+        self._awaited: set[str] = set()  # sources with a backlog that have yet to add to the held rows
+        self._held: list[Samples] = []
         self._source: Codes = np.empty(0, np.int32)  # by held row
         self._due: Floats = np.empty(0)  # by held row: the wall time at which its grace ends
         self._now = 0.0
 
     def __len__(self) -> int:
         """The number of rows held."""
-        return len(self._held)
+        return len(self._source)
 
     def merge(
         self, feeds: Sequence[tuple[str, Samples, bool]], final: bool, now: float | None = None
@@ -47,36 +49,31 @@ class Merger:
         """
         if len(feeds) == 1 and not len(self):
             return feeds[0][1]
-        codes = np.array(
-            [self._sources.setdefault(name, len(self._sources)) for name, _, _ in feeds], np.int32
-        )
-        self._clocks = np.append(self._clocks, np.full(len(self._sources) - len(self._clocks), np.nan))
-        fed, behind = np.zeros((2, len(self._sources)), bool)
-        fed[codes] = True
-        behind[codes] = [not drained for _, _, drained in feeds]
+        for name, samples, drained in feeds:
+            self._hold(name, samples, now if drained else None)
+        self._now = self._now if now is None else now
+        behind = {name for name, _, drained in feeds if not drained}
+        # Sorting the held rows costs the same whether it frees few or many, so wait for a round of fetches.
+        self._awaited &= behind - {name for name, samples, _ in feeds if len(samples)}
+        if not len(self) or (self._awaited and not final):
+            return Samples.empty()
 
-        rows = Samples.join([self._held, *(samples for _, samples, _ in feeds)])
-        source = np.append(self._source, np.repeat(codes, [len(samples) for _, samples, _ in feeds]))
-        due = np.append(self._due, np.full(len(rows) - len(self), -np.inf))
-        if now is not None:
-            self._now = now
-            # Rows from deep in a backlog were written long ago, and so were their neighbours elsewhere.
-            new = slice(len(self), None)
-            due[new][(rows.time[new] < now - FRESH) & ~behind[source[new]]] = now + GRACE
-
-        keys, clocks, settled = merge_keys(rows.time, rows.entity.codes, source, self._clocks)
+        rows = Samples.join([_recoded(part, self._held[-1]) for part in self._held[:-1]] + self._held[-1:])
+        clock = np.append(self._clocks, np.full(len(self._sources) - len(self._clocks), np.nan))
+        keys, clocks, settled = merge_keys(rows.time, rows.entity.codes, self._source, clock)
         order = np.argsort(keys, kind="stable")
-        count = len(order)
-        if not final:
-            # What a source has yet to yield comes after its last settled row.
-            for_all, for_backlog = (settled[among].min(initial=np.inf) for among in (fed, behind))
-            stop = keys[order] > np.where(due[order] > self._now, for_all, for_backlog)
-            count = int(stop.argmax()) if stop.any() else count
-        released, kept = order[:count], order[count:]
-        self._clocks[source[released]] = clocks[released]
-        self._held, self._source, self._due = rows.take(kept), source[kept], due[kept]
-        if len(rows.metric.values) + len(rows.entity.values) > 2 * _names(feeds) + len(self._held.value):
-            self._held = _trimmed(self._held)
+
+        def limit(names: Iterable[str]) -> float:
+            """What these sources have yet to yield comes after their last settled rows."""
+            return min((settled[self._sources[name]] for name in names if not final), default=np.inf)
+
+        in_grace = self._due[order] > self._now
+        blocked = keys[order] > np.where(in_grace, limit(name for name, _, _ in feeds), limit(behind))
+        released, kept = np.split(order, [blocked.argmax() if blocked.any() else len(order)])
+        clock[self._source[released]] = clocks[released]
+        self._held = [rows.take(kept)] if len(kept) else []
+        self._source, self._due, self._clocks = self._source[kept], self._due[kept], clock
+        self._awaited = behind - self.ahead()
         return rows.take(released)
 
     def ahead(self) -> set[str]:
@@ -85,13 +82,14 @@ class Merger:
         return {name for name, code in self._sources.items() if held[code] >= AHEAD}
 
     def state(self) -> Arrays:
-        held = _trimmed(self._held)
+        held = _recoded(Samples.join(self._held), Samples.empty())
         labels: dict[str, Labels[Any]] = {"entity": held.entity, "model": held.model, "metric": held.metric}
         names = {key: column.values for key, column in labels.items()}
         return {
             "names": to_json(
                 {**names, "source": list(self._sources), "shared": held.model is not held.entity}
             ),
+            "awaited": to_json(sorted(self._awaited)),
             "now": np.array([self._now]),
             **{key: column.codes for key, column in labels.items()},
             "time": held.time,
@@ -109,26 +107,42 @@ class Merger:
         model = Labels(arrays["model"], names["model"]) if names["shared"] else entity
         metric = Labels(arrays["metric"], [revived(series) for series in names["metric"]])
         time, backfill, start, value = (arrays[key] for key in ("time", "backfill", "start", "value"))
-        self._held = Rows(entity, model, time, backfill, start, metric, value)
+        self._held = [Rows(entity, model, time, backfill, start, metric, value)] if len(time) else []
+        self._awaited = set(from_json(arrays["awaited"]))
         self._now = float(arrays["now"][0])
         self._sources = {name: code for code, name in enumerate(names["source"])}
         self._source, self._due, self._clocks = arrays["source"], arrays["due"], arrays["clocks"].copy()
 
+    def _hold(self, name: str, samples: Samples, now: float | None) -> None:
+        """Rows get no grace if they are live, or from deep in a backlog: their neighbours have come too."""
+        code = self._sources.setdefault(name, len(self._sources))
+        if len(samples):
+            due = np.full(len(samples), -np.inf)
+            if now is not None:
+                due[samples.time < now - FRESH] = now + GRACE
+            self._held.append(samples)
+            self._due = np.append(self._due, due)
+            self._source = np.append(self._source, np.full(len(samples), code, np.int32))
 
-def _names(feeds: Sequence[tuple[str, Samples, bool]]) -> int:
-    return max((len(rows.metric.values) + len(rows.entity.values) for _, rows, _ in feeds), default=0)
 
+def _recoded(rows: Samples, newer: Samples) -> Samples:
+    """The same rows with the lists of names of `newer`, which later stages know already.
 
-def _trimmed(rows: Samples) -> Samples:
-    """The same rows, without the names that none of them uses."""
+    Where a list lacks some of their names, they get one that holds just theirs.
+    """
 
-    def used(labels: Labels[Any]) -> Labels[Any]:
-        kept, codes = np.unique(labels.codes, return_inverse=True)
-        return Labels(codes.astype(np.int32), [labels.values[code] for code in kept])
+    def recode(labels: Labels[Any], values: Sequence[Any]) -> Labels[Any]:
+        if labels.values is values:
+            return labels
+        used, codes = np.unique(labels.codes, return_inverse=True)
+        names, index = [labels.values[code] for code in used], dict(zip(values, count(), strict=False))
+        if all(name in index for name in names):
+            return Labels(np.array([index[name] for name in names], np.int32)[codes], values)
+        return Labels(codes.astype(np.int32), names)
 
-    entity = used(rows.entity)
-    model = entity if rows.model is rows.entity else used(rows.model)
-    return replace(rows, entity=entity, model=model, metric=used(rows.metric))
+    entity = recode(rows.entity, newer.entity.values)
+    model = entity if rows.model is rows.entity else recode(rows.model, newer.model.values)
+    return replace(rows, entity=entity, model=model, metric=recode(rows.metric, newer.metric.values))
 
 
 @kernel

@@ -104,6 +104,16 @@ def test_a_wrong_clock_disturbs_no_other_entity(hosts, inputs, faulty, offset, w
     assert all(got[host][-1].time >= rows[-1].time + offset * (199 in wrong) - 300 for host in bad)
 
 
+def test_restored_rows_take_up_the_decoder_s_names_again():
+    batch, merger = samples(fleet(40, 10)), Merger()
+    parts = [batch.take(np.arange(start, start + 100)) for start in range(0, 400, 100)]
+    merger.merge([("a", parts[0], False), ("b", parts[1], False)], False)
+    merger.restore(merger.state())
+    merged = merger.merge([("a", parts[2], False), ("b", parts[3], False)], False)
+    assert merged.entity.values is batch.entity.values
+    assert merged.metric.values is batch.metric.values
+
+
 def test_names_that_have_passed_are_not_kept():
     merger = Merger()
     for step in range(200):
