@@ -50,7 +50,7 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         super().__init__(net, **options)
         self.cluster.config["allow_auto_create_topics"] = False  # the client drops this option on the way
         self._failures: list[str] = []  # of the bootstrap
-        self._tries: Counter[object] = Counter()
+        self._tries: Counter[object] = Counter()  # those failures, by server
 
     def bootstrap(self, timeout_ms: float | None = None, refresh: bool = True) -> None:
         try:
@@ -78,7 +78,6 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
             timeout_ms = min(timeout_ms, _TURN_MS)
         connection = super().get_connection(node_id, timeout_ms, **options)
         if not known:
-            self._tries[node_id] += 1
             connection.close_future.add_errback(self._lost, connection)
         return connection
 
@@ -88,14 +87,12 @@ class _Connections(KafkaConnectionManager):  # type: ignore[misc]
         return transport
 
     def _lost(self, connection: Any, error: Exception) -> None:
-        if self.closed:
-            return
-        if self.bootstrapped:
+        if not self.bootstrapped:
+            anonymous = connection.init_future.succeeded() and not connection.sasl_enabled
+            self._failures.append(_NO_SASL if anonymous and "hung up" in str(error) else str(error))
+            self._tries[connection.node_id] += 1
+        elif not self.closed:
             log.warning("no connection to a broker", extra={"node": connection.node_id, "error": str(error)})
-        elif connection.init_future.succeeded() and not connection.sasl_enabled and "hung up" in str(error):
-            self._failures.append(_NO_SASL)
-        else:
-            self._failures.append(str(error))
 
     def _unavailable(self) -> UnavailableError:
         cause = self._failures[-1].removeprefix("KafkaConnectionError: ") if self._failures else "no answer"
