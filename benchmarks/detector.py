@@ -3,12 +3,12 @@
 Each peer keeps one model, in the cache, whatever the size of streamkm's fleet: that is its best case.
 """
 
+import ctypes
+import gc
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -41,16 +41,10 @@ def run() -> Iterator[Result]:
 
 
 def cost(entities: int, metrics: int) -> Cost:
-    """Measured in a fork, so that memory which an earlier case freed does not hide growth."""
-    fleet = Fleet(1, metrics)
-    _feed(Detector(fleet.metrics), fleet, np.array(fleet.names), WARM)  # loads the kernels
-    with ProcessPoolExecutor(1, get_context("fork")) as process:
-        return process.submit(_cost, entities, metrics).result()
-
-
-def _cost(entities: int, metrics: int) -> Cost:
     """A fleet of over 1,000 holds copies of 1,000 warm models, as warming them all would take minutes."""
-    fleet, before = Fleet(min(entities, 1000), metrics), _resident()
+    fleet, trial = Fleet(min(entities, 1000), metrics), Fleet(1, metrics)
+    _feed(Detector(trial.metrics), trial, np.array(trial.names), WARM)  # loads the kernels
+    before = _resident()
     detector, names = Detector(fleet.metrics), np.array(fleet.names)
     _feed(detector, fleet, names, WARM)
     if entities > 1000:
@@ -85,6 +79,8 @@ def _feed(detector: Detector, fleet: Fleet, names: np.ndarray, steps: int, warm:
 
 
 def _resident() -> int:
+    gc.collect()
+    ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed would count
     return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 

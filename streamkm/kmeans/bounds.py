@@ -16,7 +16,7 @@ from streamkm.kmeans.distance import Reals, assign, assign_rows
 from streamkm.kmeans.threads import Spread
 
 _RESTLESS = 16  # one centroid in this many is measured
-_GATHER = 40  # packing a point takes as long as measuring it against this many centroids
+_GATHER = 96  # packing a point takes as long as measuring it against this many centroids
 
 
 class Bounds:
