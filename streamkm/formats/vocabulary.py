@@ -5,7 +5,7 @@ import secrets
 import numpy as np
 
 from streamkm.arrays import Bytes, Codes, Ints, grown
-from streamkm.formats.fast.scan import U, signed
+from streamkm.formats.fast.scan import PADDING, U, equal, head, signed
 from streamkm.jit import lean_kernel
 from streamkm.rows import Series
 
@@ -24,7 +24,7 @@ class Vocabulary:
         self._seed = secrets.randbits(62)  # so that no producer can choose names that collide
         self._slots = np.full(64, -1, np.int32)
         self._edges = np.zeros(1, np.int64)
-        self._pool = np.zeros(0, np.uint8)
+        self._pool = np.zeros(PADDING, np.uint8)
 
     @property
     def table(self) -> tuple[Codes, Ints, Bytes, int]:
@@ -43,7 +43,10 @@ class Vocabulary:
             self.names.append(name)
             self.bytes += 2 * len(name) + _OVERHEAD
             start, text = int(self._edges[code]), name.encode()
-            self._edges, self._pool = grown(self._edges, code + 2), grown(self._pool, start + len(text))
+            self._edges, self._pool = (
+                grown(self._edges, code + 2),
+                grown(self._pool, start + len(text) + PADDING),
+            )
             self._edges[code + 1] = start + len(text)
             self._pool[start : start + len(text)] = np.frombuffer(text, np.uint8)
             crowded = 4 * code > len(self._slots)
@@ -57,20 +60,18 @@ class Vocabulary:
 def slot_of(slots: Codes, edges: Ints, pool: Bytes, seed: int, text: Bytes, start: int, end: int) -> int:
     """The slot that holds this name's code, or else the free one where it belongs."""
     hashed = U(seed)
-    for at in range(start, end):
-        hashed = (hashed ^ U(text[U(at)])) * U(0x9E3779B97F4A7C15)
-    slot = signed(hashed >> U(32))
+    for at in range(start, end, 8):
+        hashed = (hashed ^ head(text, at, min(end - at, 8))) * U(0x9E3779B97F4A7C15)
+        hashed ^= hashed >> U(32)
+    slot = signed(hashed * U(0x9E3779B97F4A7C15) >> U(32))
     while True:
         slot = (slot + 1) & (len(slots) - 1)
         code = slots[U(slot)]
         if code < 0:
             return slot
-        if edges[U(code + 1)] - edges[U(code)] == end - start:
-            differing = 0
-            for offset in range(end - start):
-                differing |= pool[U(edges[U(code)] + offset)] ^ text[U(start + offset)]
-            if not differing:
-                return slot
+        first, last = edges[U(code)], edges[U(code + 1)]
+        if last - first == end - start and equal(text, start, pool, first, last - first):
+            return slot
 
 
 @lean_kernel

@@ -120,7 +120,7 @@ def _write(
         start = end = 0
         if plan.name != NONE:
             start, end = scratch.spans[plan.name, 0], scratch.spans[plan.name, 1]
-        if plan.length + end - start > len(scratch.spare):
+        if plan.length + end - start + PADDING > len(scratch.spare):
             return DOUBTFUL
         copy(literals, plan.start, plan.start + plan.length, scratch.spare, 0)
         length = copy(scratch.text, start, end, scratch.spare, plan.length)

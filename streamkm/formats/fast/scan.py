@@ -52,6 +52,21 @@ def word(text: Bytes, at: int) -> np.uint64:
 
 
 @lean_kernel
+def head(text: Bytes, at: int, length: int) -> np.uint64:
+    """The first `length` bytes of a word."""
+    return word(text, at) & ((U(1) << U(4 * length) << U(4 * length)) - U(1))
+
+
+@lean_kernel
+def equal(text: Bytes, at: int, other: Bytes, start: int, length: int) -> bool:
+    while length > 8:
+        if word(text, at) != word(other, start):
+            return False
+        at, start, length = at + 8, start + 8, length - 8
+    return bool(head(text, at, length) == head(other, start, length))
+
+
+@lean_kernel
 def number(text: Bytes, start: int) -> tuple[int, float]:
     """A number as JSON writes it."""
     negative = text[U(start)] == _MINUS

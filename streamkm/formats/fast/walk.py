@@ -12,6 +12,8 @@ from streamkm.formats.fast.scan import (
     FAILED,
     U,
     ends,
+    equal,
+    head,
     is_prose,
     number,
     signed,
@@ -53,7 +55,7 @@ def walk(
             index, at, holes = forks[pending, 0], forks[pending, 1], forks[pending, 2]
         node = nodes[U(index)]
         start = end = at + node.length
-        if start > size or not _equal(text, at, literals, node.start, node.length):
+        if start > size or not equal(text, at, literals, node.start, node.length):
             end = FAILED
         elif node.token == Token.END:
             if start == size or node.child != Place.END:
@@ -72,28 +74,13 @@ def walk(
 
 
 @lean_kernel
-def _equal(text: Bytes, at: int, literals: Bytes, start: int, length: int) -> bool:
-    while length >= 8:
-        if word(text, at) != word(literals, start):
-            return False
-        at, start, length = at + 8, start + 8, length - 8
-    return not (word(text, at) ^ word(literals, start)) & ((U(1) << U(8 * length)) - U(1))
-
-
-@lean_kernel
 def _hole(text: Bytes, start: int, size: int, token: int, reading: int, length: int) -> tuple[int, float]:
     """Where a hole ends, and its number if it has one."""
     if token == Token.SCALAR or token == Token.NUMBER:
         end, value = number(text, start)
         if end == FAILED and token == Token.SCALAR:
-            bits = word(text, start)
-            end = (
-                start + 4
-                if bits & U(0xFFFFFFFF) == _NULL
-                else start + 3
-                if bits & U(0xFFFFFF) == _NAN
-                else end
-            )
+            end = start + 4 if head(text, start, 4) == _NULL else end
+            end = start + 3 if head(text, start, 3) == _NAN else end
         return FAILED if reading == Reading.NAME and text[U(start)] == _MINUS else end, value  # -0 is "0"
     if token == Token.ZIGZAG:
         end, value = zigzag(text, start)
