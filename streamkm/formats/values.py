@@ -47,11 +47,10 @@ def timestamp(value: object, zone: tzinfo = UTC) -> float:
             moment = datetime.fromisoformat(value.strip().upper())
         except ValueError:
             return nan
-        seconds = moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+        count = min(moment.replace(tzinfo=moment.tzinfo or zone).timestamp(), LATEST)
     else:
         count = nan if isinstance(value, bool) else number(value)
-        seconds = epoch(count) if count >= 0 else nan
-    return seconds if 0 <= seconds < LATEST else nan
+    return seconds if count >= 0 and (seconds := epoch(count)) < LATEST else nan
 
 
 def epoch(count: float) -> float:

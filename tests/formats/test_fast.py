@@ -16,7 +16,6 @@ from streamkm.formats import decoder as decoder_module
 from streamkm.formats.decoder import Decoder
 from streamkm.formats.fast import scan
 from streamkm.formats.settings import FORMATS, InputSettings
-from streamkm.formats.values import timestamp
 from streamkm.records import Messages
 from streamkm.rows import Labels, Rows, Series
 from streamkm.simulate.encode import AVRO_SCHEMA, encode
@@ -58,7 +57,16 @@ def test_numbers_near_a_tie_are_exact_or_given_up(value, digits):
 )
 def test_times_are_exact(moment, zone):
     text = moment.replace(tzinfo=zone).isoformat()
-    assert read(scan.stamp, text) == timestamp(text) == moment.replace(tzinfo=zone or UTC).timestamp()
+    assert read(scan.stamp, text) == moment.replace(tzinfo=zone or UTC).timestamp()
+
+
+def test_times_too_late_to_keep_their_microseconds_round_alike():
+    assert (
+        general_count(
+            [vector(timestamp=f"2106-02-07T06:28:16.{micros}Z") for micros in range(562_000, 563_000)]
+        )
+        == 1
+    )
 
 
 VALUES = st.floats() | st.floats(-1e3, 1e3) | st.integers(-(2**64), 2**64).map(float)

@@ -25,7 +25,9 @@ def test_every_unit_gives_the_same_time(ms):
     assert {timestamp(value) for value in (ms / 1e3, ms, ms * 10**3, ms * 10**6, str(ms), iso)} == {ms / 1e3}
 
 
-@pytest.mark.parametrize("value", [-1, 9e9, 1e19, True, None, "soon", "1969-12-31T23:59:59Z", "0001-01-01"])
+@pytest.mark.parametrize(
+    "value", [-1, 9e9, 1e19, True, None, "soon", "1969-12-31T23:59:59Z", "0001-01-01", "9999-01-01"]
+)
 def test_impossible_times(value):
     assert isnan(timestamp(value))
 
