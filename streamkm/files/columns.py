@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from fnmatch import fnmatchcase
-from operator import ne
+from operator import eq
 from typing import NamedTuple
 
 from streamkm.errors import UserError
@@ -23,6 +23,7 @@ _NAME_NAMES = "metric", "metricname", "name", "field", "series", "variable", "me
 _LABEL_NAMES = "label", "labels", "anomaly", "isanomaly", "anomalous", "causes"
 _SERIAL_NAMES = "", "index", "unnamed0", "indexlevel0", "row"
 _IDENTIFIER = re.compile(r"(^|[\W_])id$", re.IGNORECASE)
+_FRACTION = re.compile(r"\s*-?\d+[.,]\d+\s*")
 _CLOCK = re.compile(r"\s*\d\d?:\d\d")
 
 Cells = Mapping[int, Sequence[str]]
@@ -77,12 +78,13 @@ def assign(
     entity = entity or free.require("input.entity_tags", *settings.entity_tags)
     model = free.require("input.model_by", *settings.model_by)
     time = _time(free, hints.time_column, [*TIME_NAMES, *settings.mapping.timestamp])
-    entity = entity or free.take(free.called(ENTITY_NAMES)[:1])
+    measured = set(free.holding(_FRACTION.fullmatch)).difference(free.called(["entity"]))
+    entity = entity or free.take([c for c in free.called(ENTITY_NAMES) if c not in measured][:1])
 
     ignored = free.take(free.called(_LABEL_NAMES + _SERIAL_NAMES))
     numbers = [c for c in free.holding(is_number, or_nothing=True) if not _IDENTIFIER.search(names[c])]
     if not entity and 2 * _distinct(cells, time) <= len(cells[0]):
-        numbered = [c for c in _cycling(cells, numbers) if _distinct(cells, [*time, c]) == len(cells[0])]
+        numbered = [c for c in _few(cells, numbers) if _distinct(cells, [*time, c]) == len(cells[0])]
         entity = free.take(numbered[:1])
         numbers = [c for c in numbers if c not in entity]
     naming = [c for c in free.called(_NAME_NAMES) if c not in numbers]
@@ -152,13 +154,19 @@ def _telling(cells: Cells, key: list[int], others: list[int]) -> list[int]:
     return found
 
 
+def _few(cells: Cells, columns: list[int]) -> list[int]:
+    """Those with several values, each of which recurs."""
+    return [column for column in columns if 1 < _distinct(cells, [column]) <= len(cells[column]) / 3]
+
+
 def _cycling(cells: Cells, columns: list[int]) -> list[int]:
     """Those whose few values take turns, as the names of entities do in a file that is in time order."""
 
     def cycles(column: Sequence[str]) -> bool:
-        return len(column) >= 3 * len(set(column)) and sum(map(ne, column, column[1:])) > 0.7 * len(column)
+        later = column[len(set(column)) :]
+        return sum(map(eq, column, later)) > 0.5 * len(later) > 2 * sum(map(eq, column, column[1:]))
 
-    return [column for column in columns if cycles(cells[column])]
+    return [column for column in _few(cells, columns) if cycles(cells[column])]
 
 
 def _distinct(cells: Cells, columns: list[int]) -> int:

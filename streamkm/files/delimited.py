@@ -43,10 +43,10 @@ class Delimited:
         for delimiter in ",;\t|":
             reader = csv.reader(texts, delimiter=delimiter, skipinitialspace=True)
             rows = [(reader.line_num, row, any(map(looks_like_time, row))) for row in reader]
-            for (end, row, dated), (_, _, next_dated) in pairwise([*rows, (0, [], False)]):
+            for (end, row, dated), (_, below, next_dated) in pairwise([*rows, (0, [], False)]):
                 named = any(folded(cell) in time_names for cell in row)
                 if len(row) > 1 and not dated and (named or next_dated):
-                    candidates.append((named, sum(map(bool, row)), -end, delimiter, row))
+                    candidates.append((named, sum(map(bool, row)), -end, delimiter, _fitted(row, below)))
         if not candidates:
             return None
         _, _, end, delimiter, names = max(candidates)
@@ -133,6 +133,13 @@ class Delimited:
         for row in reader:
             yield at, len(row) if len(row) == len(self.names) or "".join(row).strip() else 0
             at = line + reader.line_num
+
+
+def _fitted(header: list[str], row: list[str]) -> list[str]:
+    """Allow for a delimiter that ends the header alone, or the rows alone."""
+    if len(row) == len(header) + 1 and not row[-1]:
+        return [*header, ""]
+    return header[:-1] if len(row) == len(header) - 1 and not header[-1] else header
 
 
 def _whole_rows(stream: BinaryIO, size: int) -> Iterator[bytes]:

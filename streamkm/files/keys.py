@@ -44,15 +44,15 @@ class Keys:
         self._owners = np.empty((0, 2), np.int32)  # by key: entity and model, or -1 if the key is no use
         self._metrics = np.empty((0, len(columns.metrics)), np.int32)  # by key, or once for all keys
 
-    def read(self, rows: pa.Table) -> tuple[Labels[str], Labels[str], Labels[Series]]:
+    def read(self, keys: Codes) -> tuple[Labels[str], Labels[str], Labels[Series]]:
         """Give the entity and model of each row, and the series of each of its values."""
-        keys = self._keys(rows)
         entity = Labels(self._owners[:, 0][keys], self._entities.values)
         model = Labels(self._owners[:, 1][keys], self._models.values) if self._columns.model else entity
         metrics = np.tile(self._metrics[:1], len(keys)) if self._columns.whole else self._metrics[keys]
         return entity, model, Labels(metrics.ravel(), self._series.values)
 
-    def _keys(self, rows: pa.Table) -> Codes:
+    def of(self, rows: pa.Table) -> Codes:
+        """Number each row's key."""
         cells = [rows[str(column)].cast(pa.string()).fill_null("") for column in self.columns]
         cells = cells or [pa.repeat("", len(rows))]
         texts = pc.binary_join_element_wise(*cells, _GLUE) if len(cells) > 1 else cells[0]

@@ -3,14 +3,16 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import UTC
 from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streamkm.arrays import Bools, Floats, Ints
+from streamkm.arrays import Bools, Codes, Floats, Ints
 from streamkm.errors import UserError
+from streamkm.files.autumn import RepeatedHour
 from streamkm.files.columns import Cells, Hints, assign, folded
 from streamkm.files.dates import Dates, lacks_zone
 from streamkm.files.delimited import Delimited
@@ -42,9 +44,10 @@ class Table:
         times = sample[columns.time[0]].unique().to_pylist()
         self._dates = Dates(hints.zone, hints.date_order).fitted(times[:: len(times) // 500 + 1])
         self._keys = Keys(self.names, columns, settings)
+        self._local = self._dates.serial or any(map(lacks_zone, times[:5]))
 
         self.notes = []
-        if self._dates.serial or any(map(lacks_zone, times[:5])):
+        if self._local:
             self.notes.append(f"Times name no zone, and were read as {hints.zone}. --timezone changes that.")
         if columns.entity and (owner := self.names[columns.entity[0]]).lower() != "entity":
             self.notes.append(f"Entities are named by the column {quoted(owner)}.")
@@ -61,9 +64,13 @@ class Table:
             column: bool(numerals.decimal) and not numerals.unit
             for column, numerals in self._numerals.items()
         }
+        autumn = RepeatedHour(self._dates.zone)
         for block in self._sheet.blocks(numeric, self._decimal or ".", findings.rejected):
             if len(block.rows):
-                yield self._samples(block, findings)
+                time, keys = self._times(block), self._keys.of(block.rows)
+                if self._local and self._dates.zone is not UTC:
+                    time = autumn.resolve(time, keys, block.place)
+                yield self._samples(block, time, keys, findings)
 
     def _peers(self, time: list[int], others: list[int]) -> Cells:
         found, first = [], None
@@ -75,10 +82,9 @@ class Table:
                 break
         return {c: [str(cell) for rows in found for cell in rows[str(c)].to_pylist()] for c in time + others}
 
-    def _samples(self, block: Block, findings: Findings) -> Samples:
+    def _samples(self, block: Block, time: Floats, keys: Codes, findings: Findings) -> Samples:
         count, width = len(block.rows), len(self._numerals)
-        time = self._times(block)
-        entity, model, metric = self._keys.read(block.rows)
+        entity, model, metric = self._keys.read(keys)
         usable = ~np.isnan(time) & (entity.codes >= 0)
         values = np.array(
             [self._values(block, column, usable, findings) for column in self._numerals]

@@ -1,6 +1,7 @@
 """However a table was saved, it gives the clean file's rows, or a message that says why not."""
 
 import gzip
+import random
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
@@ -49,6 +50,8 @@ SAME = {
     "title": "Time,Fleet report\n# Exported: 2026-01-02\nDate,2026-01-02,,\n,,,\n\n" + CLEAN,
     "blank rows": CLEAN.replace(".5\n", ".5\n\n   \n,,,\n") + ",,\n\n",
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "trailing separator on rows": CLEAN.replace("\n", ",\n").replace("rps,", "rps"),
+    "trailing separator on header": CLEAN.replace("rps", "rps,"),
     "text column": CLEAN.replace("\n", ',"two\nlines"\n'),
     "pandas index": f",timestamp,entity,cpu,rps\n0,{T0},a,0.5,1200.5\n1,{T0 + 60},b,-2,900\n",
     "foreign time name": CLEAN.replace("timestamp", "Zeit"),
@@ -112,6 +115,33 @@ def test_a_later_date_shows_the_order():
 def test_local_times_follow_summer_time():
     rows, _ = read("time,x\n2026-03-29 01:59:00,1\n2026-03-29 03:00:00,2\n", zone=ZoneInfo("Europe/Paris"))
     assert rows[1][0] - rows[0][0] == 60
+
+
+def autumn(step):
+    """Two hosts through the night on which Paris goes back from 03:00 to 02:00."""
+    start = datetime(2026, 10, 24, 22, tzinfo=UTC).timestamp()
+    return [(start + second, host) for second in range(0, 6 * 3600, step) for host in "ab"]
+
+
+def in_paris(rows, pattern="%Y-%m-%d %H:%M:%S"):
+    zone = ZoneInfo("Europe/Paris")
+    lines = (f"{datetime.fromtimestamp(time, zone):{pattern}},{host},1\n" for time, host in rows)
+    return [row[:2] for row in read("time,host,x\n" + "".join(lines), zone=zone)[0]]
+
+
+@pytest.mark.parametrize("step", [60, 1800, 3600])
+@pytest.mark.parametrize("pattern", ["%Y-%m-%d %H:%M:%S", "%d.%m.%Y %H:%M"])
+def test_the_order_of_rows_tells_the_repeated_hour_from_the_first(step, pattern, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 200)
+    rows = autumn(step)
+    for ordered in rows, rows[::-1], sorted(rows, key=lambda row: row[1]):
+        assert in_paris(ordered, pattern) == ordered
+
+
+def test_a_repeated_hour_that_was_sorted_by_its_text_is_refused():
+    zone = ZoneInfo("Europe/Paris")
+    with pytest.raises(UserError, match=r"line \d+ comes twice in Europe/Paris.*UTC"):
+        in_paris(sorted(autumn(60), key=lambda row: f"{datetime.fromtimestamp(row[0], zone):%H:%M}"))
 
 
 def test_three_fixed_decimals_are_not_thousands():
@@ -214,6 +244,17 @@ def test_a_status_column_is_no_entity():
         "time,status,x\n" + "".join(f"{T0 + i},{'up' if i % 9 else 'down'},1\n" for i in range(50))
     )
     assert {row[1] for row in rows} == {"default"}
+
+
+def test_text_that_changes_at_random_is_no_entity():
+    leaders = random.Random(0).choices("abcde", k=300)
+    rows, _ = read("time,leader,x\n" + "".join(f"{T0 + i},{name},1\n" for i, name in enumerate(leaders)))
+    assert {row[1] for row in rows} == {"default"}
+
+
+def test_a_metric_may_be_named_like_an_entity_column():
+    assert read(f"time,service,x\n{T0},0.25,1\n")[0] == [(T0, "default", {"service": 0.25, "x": 1})]
+    assert read(f"time,entity,x\n{T0},1.10,1\n")[0] == [(T0, "1.10", {"x": 1})]
 
 
 def test_numeric_ids_are_no_metrics():
