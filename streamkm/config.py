@@ -95,7 +95,9 @@ def _parse(text: str | bytes, origin: str) -> Any:
         return yaml.load(text, _Loader) or {}
     except yaml.MarkedYAMLError as error:  # its own message quotes the line, which may hold a secret
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise UserError(f"{origin} is not valid YAML, at line {line}: {error.problem}") from None
+        alias = "alias" in f"{error.context} {error.problem}"  # as that would be quoted too
+        problem = "put a value that starts with * in quotes" if alias else error.problem
+        raise UserError(f"{origin} is not valid YAML, at line {line}: {problem}") from None
     except yaml.YAMLError as error:
         raise UserError(f"{origin} is not text: save it as UTF-8") from error
 
@@ -125,6 +127,8 @@ def _explain(problem: ErrorDetails, origins: Mapping[str, str], file: Path | Non
         fix = f"there is no such setting; {_nearest(key)}"
     elif problem["type"] == "model_type":
         fix = "this is a section: write its keys indented below it"
+    elif problem["type"] == "tuple_type":
+        fix = "this is a list: start each of its items with `- `"
     else:
         fix = problem["msg"].removeprefix("Value error, ")
     return f"{place or 'settings'}{f' (from {origin})' if origin else ''}: {fix}"

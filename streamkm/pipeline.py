@@ -113,7 +113,7 @@ class Pipeline:
             drained = step.drained and not len(self._merger)
             assembled = self._assembler.assemble(samples, step.now, drained, step.final)
             if self.settings.incidents.silence:
-                alerts += self._silences.stream(step, assembled.vectors)
+                alerts += self._silences.stream(step, assembled.vectors, drained)
             scores = self._judge(assembled.vectors, step.shard, alerts)
         lost = Counter(missing=sum(d.missing for d in decoded), entity_cap=len(merged) - len(samples))
         lost["metric_limit"], self.models.left_out = self.models.left_out, 0

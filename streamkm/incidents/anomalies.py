@@ -49,7 +49,7 @@ class Anomalies:
             if marks[row] & PEAK and (alert := self._peaked(vectors, scores, row)):
                 yield row, alert
             if marks[row] & (CALM | NORMAL):
-                yield row, self._ended(vectors, scores, row)
+                yield row, self._ended(vectors, scores, row, heeded[row])
 
     def clear(self, slots: Ints) -> None:
         self._runs[slots[slots < len(self._runs)]] = 0
@@ -91,7 +91,7 @@ class Anomalies:
         self._remember(latest.incident, Peak(entity, time, values))
         return alert
 
-    def _ended(self, vectors: Vectors, scores: Scores, row: int) -> Alert:
+    def _ended(self, vectors: Vectors, scores: Scores, row: int, heeded: bool) -> Alert:
         slot, time, entity = int(vectors.entity.codes[row]), float(vectors.time[row]), vectors.entity[row]
         fields = _figures(vectors, scores, row)
         if not (latest := self._incidents.open.get((slot, "anomaly"))):
@@ -101,7 +101,9 @@ class Anomalies:
             )
         lasted = wording.span(time - latest.since.timestamp())
         summary = f"{entity} is back to normal after {lasted}"
-        if scores.new_normal[row]:
+        if not heeded:
+            summary = f"{entity} is muted, which closes its incident after {lasted}"
+        elif scores.new_normal[row]:
             changed = ", ".join(cause.metric for cause in latest.causes[:2]) or "its metrics"
             summary = f"{entity} has a new normal: after {lasted}, the change in {changed} has been learned"
             fields["kind"] = "new_normal"

@@ -28,7 +28,9 @@ class EntitySettings(Section):
 
 
 class IncidentSettings(Section):
-    quiet_rows: int = Field(10, ge=1, description="Normal rows in a row that resolve an anomaly.")
+    quiet_rows: int = Field(
+        10, ge=1, le=1_000_000, description="Normal rows in a row that resolve an anomaly."
+    )
     quiet_time: Duration = Field(120.0, description="The least time that those rows must span.")
     critical_ratio: float = Field(
         2.0,

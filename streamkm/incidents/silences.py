@@ -48,7 +48,7 @@ class Silences:
             for slot, time in zip(slots[told].tolist(), overdue[told].tolist(), strict=True):
                 yield self._begin(slot, self._clock.heard[slot], time, backfill)
 
-    def stream(self, step: Step, vectors: Vectors) -> Iterator[Alert]:
+    def stream(self, step: Step, vectors: Vectors, drained: bool) -> Iterator[Alert]:
         """Only the wall clock can tell that a whole stream has stopped, once it is read to its end."""
         last, told = self._clock.latest, (STREAM, "silence") in self._incidents.open
         if len(vectors):
@@ -56,7 +56,7 @@ class Silences:
             if told:
                 self._clock.resume(time := float(vectors.time[0]))
                 yield self._end(STREAM, last, time, False)
-        elif step.now and step.drained and not told:
+        elif step.now and drained and not told:
             quiet, patience = step.now - self._wall[0], self._clock.patience()
             if quiet > patience and not self._muted(STREAM, last + patience, last + quiet):
                 yield self._begin(STREAM, last, last + patience, False, step.shard)

@@ -9,10 +9,7 @@ from streamkm.alerts import Cause, Mode
 
 
 def anomaly(entity: str, causes: Sequence[Cause], mode: Mode | None) -> str:
-    said = [
-        f"{cause.metric} is {number(cause.value)} (expected {number(cause.expected)})" for cause in causes[:2]
-    ]
-    why = " and ".join(said) or "its metrics are unusual together"
+    why = " and ".join(map(_deviation, causes[:2])) or "its metrics are unusual together"
     if mode and mode.standing == "rejected":
         return f"{entity} shows '{mode.name}' again, as in incident {mode.incident}: {why}"
     if mode and mode.name != f"mode-{mode.id}":
@@ -20,12 +17,19 @@ def anomaly(entity: str, causes: Sequence[Cause], mode: Mode | None) -> str:
     return f"{entity}: {why}"
 
 
-def number(value: float) -> str:
+def _deviation(cause: Cause) -> str:
+    """Enough digits to show the difference, be it only that of 99.96 from 99.99."""
+    size, gap = abs(cause.expected), abs(cause.value - cause.expected)
+    digits = int(np.clip(np.log10(size / gap) + 2, 3, 15)) if size and gap else 3
+    return f"{cause.metric} is {number(cause.value, digits)} (expected {number(cause.expected, digits)})"
+
+
+def number(value: float, digits: int = 3) -> str:
     """
     >>> [number(value) for value in (92.0, 10.34, 0.0004127, 12345.6, 7.13e12)]
     ['92', '10.3', '0.000413', '12346', '7.13e+12']
     """
-    return f"{value:.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{value:.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
 def span(seconds: float) -> str:

@@ -72,6 +72,8 @@ def test_yaml_does_not_reinterpret_text(read, encoding):
         ("incidents: {quiet_time: soon}", "incidents.quiet_time .*such as 500ms"),
         ("log: {level: info}\nlog: {format: text}", "line 2: the key `log` is given twice"),
         ("input:\n\tformat: json", "line 2"),
+        ("mutes:\n- entities: *-db", "line 2: put a value that starts with . in quotes"),
+        ("mutes:\n  start: 02:00", "mutes .*is a list"),
         ("- a", "must hold sections"),
         (b"a: \xff\x00", "UTF-8"),
     ],
@@ -86,7 +88,14 @@ def test_a_mistake_names_its_variable_or_flag(read):
         read("", {"STREAMKM_LOG__LEVL": "info"}, format="xml")
 
 
-@pytest.mark.parametrize("text", ["kafka: {sasl_pasword: hunter2}", "kafka:\n  sasl_password: 'hunter2\n"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "kafka: {sasl_pasword: hunter2}",
+        "kafka:\n  sasl_password: 'hunter2\n",
+        "kafka: {sasl_password: *hunter2}",
+    ],
+)
 def test_a_mistake_does_not_show_a_secret(read, text):
     with pytest.raises(UserError) as caught:
         read(text)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamkm.incidents import runs
+from streamkm.alerts import Cause
+from streamkm.incidents import runs, wording
 from streamkm.records import Scores
 from tests.streams import alerts, minutes, noise, pipeline, step, timeline
 
@@ -69,3 +70,23 @@ def test_every_anomalous_row_lies_in_a_run_that_ends_after_three_normal_rows(sco
     inside = np.array([False, *(anomalous[max(row - 2, 0) : row + 1].any() for row in range(count))])
     assert ((marks & runs.OPENED) > 0).tolist() == (inside[1:] & ~inside[:-1]).tolist()
     assert ((marks & runs.CALM) > 0).tolist() == (~inside[1:] & inside[:-1]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("value", "expected", "words"),
+    [
+        (92.04, 10.34, "92 (expected 10.3)"),
+        (99.96012, 99.99004, "99.96 (expected 99.99)"),
+        (1e12 + 90.4, 1e12 + 50.2, "1.00000000009e+12 (expected 1.00000000005e+12)"),
+        (3, 0, "3 (expected 0)"),
+    ],
+)
+def test_a_summary_has_the_digits_that_show_the_difference(value, expected, words):
+    cause = Cause(metric="x", value=value, expected=expected, share=1)
+    assert wording.anomaly("a", [cause], None) == f"a: x is {words}"
+
+
+def test_an_outage_that_is_muted_is_not_said_to_be_over():
+    pipe = pipeline(mutes=[{"start": "16:45", "duration": "1h"}])
+    ended = alerts(pipe, noise("a", minutes(1030), faults=[slice(1000, None)]))[-1]
+    assert ended.state == "resolved" and ended.summary.startswith("a is muted")

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamkm.records import Decoded, Feed, Step
 from streamkm.rows import Samples
 from tests.streams import START, alerts, by_entity, interleaved, minutes, noise, pipeline, step, timeline
 
@@ -36,6 +37,15 @@ def test_a_stream_that_stops_is_one_alert_and_lag_is_none():
     live += pipe.advance(step(back, now=wall + 9060)).alerts
     assert timeline(live[1:]) == [("*", "silence", "resolved", 200)]
     assert alerts(pipeline(), Samples.join([interleaved(*steady(50)), back])) == live
+
+
+def test_a_backlog_that_waits_for_an_idle_partition_is_no_silence():
+    pipe, wall = pipeline(), 2e9
+    pipe.advance(step(interleaved(*steady(50)), now=wall))
+    backlog = interleaved(*(noise(name, minutes(50, 70)) for name in "ab"))
+    feeds = [Feed("test/0", Decoded(backlog), True), Feed("test/1", Decoded(Samples.empty()), True)]
+    outcome = pipe.advance(Step(feeds, wall + 1200))
+    assert not len(outcome.vectors) and not outcome.alerts
 
 
 @pytest.mark.parametrize("error", [YEAR, -YEAR, 3600, -3600])
