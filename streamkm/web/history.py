@@ -49,6 +49,15 @@ class Ring:
     def add(self, batch: Batch, rows: Ints) -> None:
         _add(self._trace.points, self._trace.cells, self._written, batch, rows)
 
+    @property
+    def laps(self) -> int:
+        """How often all cells have been written over."""
+        return int(self._written[1]) // len(self._trace.cells)
+
+    def metrics(self) -> Codes:
+        """Each cell's metric."""
+        return self._trace.cells["metric"][: self._written[1]]
+
     def read(self, entity: int | None = None) -> Trace:
         """A copy, oldest first. Another thread may add meanwhile."""
         parts = []

@@ -33,7 +33,7 @@ class Report:
         self._traces: list[Trace] = []
         self._widths: list[Ints] = []  # how many cells each point has
         self._span = 1.0
-        self._rows = 0
+        self._rows, self._start, self._end = 0, np.inf, -np.inf
         self._opened: Counter[str] = Counter()
 
     def attach(self, shard: int, pipeline: Pipeline) -> None:
@@ -49,6 +49,7 @@ class Report:
         if not len(vectors):
             return
         self._rows += len(vectors)
+        self._start, self._end = min(self._start, vectors.time.min()), max(self._end, vectors.time.max())
         slots, codes = np.unique(vectors.entity.codes, return_inverse=True)  # slots are reused; names are not
         names = Labels(codes.astype(np.int32), [vectors.entity.values[slot] for slot in slots.tolist()])
         entity = self._entities.admit(names).astype(np.int64)
@@ -66,14 +67,13 @@ class Report:
         self._thin()
         stories = self._fleet.stories()
         names = sorted(self._entities.names, key=lambda name: -self._opened[name])[:ENTITIES]
-        times = self._traces[0].points["time"] if self._traces else np.zeros(1)
         report = {
             "overview": {
                 "entities": len(self._entities),
                 "rows": self._rows,
                 "opened": self._opened.total(),
-                "start": float(times.min()),
-                "time": float(times.max()),
+                "start": float(self._start),
+                "time": float(self._end),
                 "sensitivity": self._fleet.pipelines[0].settings.detector.sensitivity,
                 "incidents": views.incidents(stories, INCIDENTS),
                 "sweep": sweep,

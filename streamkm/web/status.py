@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 
 _POINTS = 1500  # of an entity's history
 _PAGE = 50  # entities or incidents in one answer
+_HISTORY = 2_000_000  # rows, and values, of all entities
 _METRIC_NAMES = 200_000
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 
@@ -38,8 +39,8 @@ class Status:
         self.address = settings.listen
         self._chosen = "listen" in settings.model_fields_set
         self._fleet = Fleet(remembered=500)
-        self._metrics = Roster(_METRIC_NAMES)
-        self._latest = Ring(points=2_000_000, cells=2_000_000)
+        self._metrics, self._pruned = Roster(_METRIC_NAMES), 0
+        self._latest = Ring(points=_HISTORY, cells=_HISTORY)
         self._troubled = Ring(points=100_000, cells=1_000_000)  # rows of incidents, which outlast the others
         self._page = page()
         self._listener = ExitStack()
@@ -73,6 +74,14 @@ class Status:
         batch = Batch.of(vectors, scores, entity, self._metrics.admit(vectors.metric))
         self._latest.add(batch, np.arange(len(vectors)))
         self._troubled.add(batch, np.flatnonzero(scores.anomalous))
+        if self._latest.laps > self._pruned and 2 * len(self._metrics) > _METRIC_NAMES:
+            self._prune()
+
+    def _prune(self) -> None:
+        """Names come and go with tags such as a container's id: forget those that history has outlived."""
+        live, held = self._metrics.live(), np.append(self._latest.metrics(), self._troubled.metrics())
+        self._metrics.release(live[~np.isin(live, held)])
+        self._pruned = self._latest.laps
 
     def _answer(self, request: WSGIEnvironment, respond: StartResponse) -> Iterable[bytes]:
         status, body = self._route(request)
@@ -122,9 +131,7 @@ class Status:
         stories = [story for story in self._fleet.stories() if story.told.entity == name]
         latest, troubled = self._latest.read(_key(shard, slot)), self._troubled.read(_key(shard, slot))
         times = np.union1d(latest.points["time"][-_POINTS:], troubled.points["time"][-_POINTS:])
-        times = times[
-            -max(pipeline.clock.rows(slot), 1) :
-        ]  # earlier rows are those of the slot's last holder
+        times = times[-max(pipeline.clock.rows(slot), 1) :]  # earlier ones are the slot's last holder's
         joined = map(np.concatenate, zip(latest, troubled, strict=True))
         trace = Trace(*(records[np.isin(records["time"], times)] for records in joined))
         return {

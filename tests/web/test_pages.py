@@ -14,7 +14,7 @@ from streamkm import runner
 from streamkm.cli import main
 from streamkm.errors import UserError
 from streamkm.records import Vitals
-from streamkm.rows import Labels, Samples
+from streamkm.rows import Labels, Samples, Series
 from streamkm.web.history import Batch, Ring
 from streamkm.web.settings import StatusSettings
 from streamkm.web.status import Status
@@ -85,7 +85,7 @@ def visit_the_hostile_entity(page):
 def test_the_status_page_shows_incidents_entities_and_models(page, served):
     url, feed = served
     page.goto(url)
-    expect(page.locator("#scope")).to_have_text("shard 0 on this replica")
+    expect(page.locator("#scope")).to_contain_text("shard 0 on this replica")
     expect(section(page, "Open incidents")).to_contain_text(HOSTILE)
     expect(section(page, "Resolved incidents")).to_contain_text("web-1: disk_wait is")
     page.get_by_role("searchbox").fill("YOU")
@@ -159,6 +159,30 @@ def test_history_keeps_only_the_latest_rows():
     assert points["time"].tolist() == vectors.time[-100:].tolist()
     assert cells["value"].tolist() == vectors.value[-250:].tolist()
     assert ring.read(2).points["time"].tolist() == minutes(1080, 1100).tolist()
+
+
+def test_new_metrics_are_charted_however_many_have_come_and_gone(monkeypatch):
+    monkeypatch.setattr("streamkm.web.status._METRIC_NAMES", 40)
+    monkeypatch.setattr("streamkm.web.status._HISTORY", 10)
+    steps = (
+        step(
+            Samples.dense(Labels.of(["a"]), minutes(i, i + 1), [Series(f"job_{i}")], np.full((1, 1), 1.0 * i))
+        )
+        for i in range(100)
+    )
+    with Status(StatusSettings(listen="127.0.0.1:0")) as status:
+        runner.run(runner.Local(pipeline(), steps), [status], Vitals(), Event())
+        charts = get(f"http://{status.address}/api/entity?name=a")["metrics"]
+    assert len(charts) == 6 and all(chart["name"] == f"job_{chart['value'][0]:.0f}" for chart in charts)
+
+
+def test_modes_have_the_digits_that_tell_them_apart(page, tmp_path):
+    values = np.random.default_rng(0).normal(99.99, 0.001, 400)
+    lines = (f"{time},{value}\n" for time, value in zip(minutes(400), values, strict=True))
+    (tmp_path / "in.csv").write_text("timestamp,availability\n" + "".join(lines))
+    assert main(["replay", str(tmp_path / "in.csv"), "--report", str(tmp_path / "out.html")]) == 0
+    page.goto(f"{(tmp_path / 'out.html').as_uri()}#entity=default")
+    expect(section(page, "Operating modes").locator("td:last-child").first).to_contain_text("99.9")
 
 
 def test_the_report_is_one_file_with_the_same_views_and_the_sweep(page, tmp_path):

@@ -47,7 +47,7 @@ async function refresh() {
   const problem = document.getElementById("problem");
   try {
     const overview = await source.overview();
-    document.getElementById("scope").textContent = source.scope(overview);
+    document.getElementById("scope").textContent = `${source.scope(overview)} · times in ${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
     await refreshPage(overview);
     problem.textContent = "";
   } catch (error) {

@@ -26,14 +26,25 @@ function chart(height, options, data) {
   return box;
 }
 
-const curve = (label, tone, more = {}) => ({ label, stroke: colour(tone), width: 1.4, value: (_, value) => number(value, 4), ...more });
-const numbered = { size: 56, values: (_, ticks) => ticks.map((tick) => number(tick, 5)) };
+const curve = (label, tone, more = {}) => ({ label, stroke: colour(tone), width: 1.4, value: (_, value) => number(value), ...more });
+
+// An axis as wide as its labels.
+const numbered = {
+  size: (_, labels) => Math.max(44, 12 + 7 * Math.max(...(labels ?? []).map((label) => label.length))),
+  values: (_, ticks) => ticks.map(numbers(ticks)),
+};
+
+// uPlot's own range would flatten values on a large offset.
+function padded(_, least, most) {
+  const margin = 0.08 * (most - least || Math.abs(most) || 1);
+  return [least >= 0 ? Math.max(least - margin, 0) : least - margin, most + margin];
+}
 
 // A tick at midnight shows the date, and any other the time.
 function tickTime(tick) {
   const date = new Date(1000 * tick);
-  if (!date.getHours() && !date.getMinutes() && !date.getSeconds()) return date.toLocaleDateString([], { month: "short", day: "numeric" });
-  return date.toLocaleTimeString([], { timeStyle: date.getSeconds() ? "medium" : "short" });
+  if (!date.getHours() && !date.getMinutes() && !date.getSeconds()) return clock(tick, { month: "short", day: "numeric" });
+  return clock(tick, { timeStyle: date.getSeconds() ? "medium" : "short" });
 }
 
 function shade(plot, incidents) {
@@ -59,8 +70,10 @@ function holes(plot, _, first, last, gaps) {
 }
 
 function timeChart(height, time, curves, incidents) {
+  const format = numbers(curves.flatMap(([, values]) => values));
   const options = {
-    series: [{ label: "time", value: (_, value) => moment(value) }, ...curves.map(([series]) => ({ ...series, gaps: holes }))],
+    scales: { y: { range: padded } },
+    series: [{ label: "time", value: (_, value) => moment(value) }, ...curves.map(([series]) => ({ ...series, gaps: holes, value: (_, value) => format(value) }))],
     axes: [{ space: 70, size: 26, values: (_, ticks) => ticks.map(tickTime) }, numbered],
     cursor: { y: false, sync: { key: "time" } },
     hooks: {
@@ -71,11 +84,14 @@ function timeChart(height, time, curves, incidents) {
   return chart(height, options, [time, ...curves.map(([, values]) => values)]);
 }
 
-function sweepChart(sweep, curves, format) {
+const marked = (ticks) => ({ splits: (_, __, least, most) => ticks.filter((tick) => least <= tick && tick <= most), filter: (_, splits) => splits });
+
+// Counts span several powers of ten, and shares do not.
+function sweepChart(sweep, curves, shares) {
   const options = {
-    scales: { x: { time: false, distr: 3, log: 2, range: (_, least, most) => [least, most] }, y: { range: (_, __, most) => [0, 1.05 * most || 1] } },
+    scales: { x: { time: false, distr: 3, range: (_, least, most) => [least, most] }, y: { distr: shares ? 1 : 4, range: (_, __, most) => [0, shares ? 1.05 : 1.5 * most || 1] } },
     series: [{ label: "sensitivity", value: (_, value) => number(value) }, ...curves.map(([series]) => series)],
-    axes: [{ values: numbered.values, label: "sensitivity", labelFont: "12px system-ui, sans-serif", size: 24 }, { ...numbered, values: (_, ticks) => ticks.map((tick) => format(tick)) }],
+    axes: [{ ...marked([0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30]), values: numbered.values, label: "sensitivity", labelFont: "12px system-ui, sans-serif", size: 24 }, shares ? { values: (_, ticks) => ticks.map(percent) } : { ...numbered, ...marked([0, 1, 10, 100, 1e3, 1e4, 1e5]) }],
     cursor: { y: false, drag: { x: false } },
   };
   return chart(220, options, ["sensitivity", ...curves.map(([, key]) => key)].map((key) => sweep.map((row) => row[key] ?? null)));

@@ -4,8 +4,9 @@ const COLUMNS = 40;
 
 function modeTable(modes) {
   // The metrics that tell the modes apart come first.
+  const column = (metric) => modes.map((mode) => mode.centre[metric]);
   const spread = (metric) => {
-    const values = modes.map((mode) => mode.centre[metric] ?? 0);
+    const values = column(metric).filter(Number.isFinite);
     return (Math.max(...values) - Math.min(...values)) / (Math.max(...values.map(Math.abs)) || 1);
   };
   const metrics = Object.keys(modes[0].centre).sort((a, b) => spread(b) - spread(a)).slice(0, COLUMNS);
@@ -15,7 +16,7 @@ function modeTable(modes) {
     mode.name !== `mode-${mode.id}` && soft(` ${mode.id} `),
     mode.standing !== "learned" && [" ", badge(mode.standing)],
   ];
-  const row = (mode) => [label(mode), bar(mode.share), ...metrics.map((metric) => number(mode.centre[metric]))];
+  const row = (mode) => [label(mode), bar(mode.share), ...metrics.map((metric) => numbers(column(metric))(mode.centre[metric]))];
   return el("div", { class: "scroll modes" }, table(["Mode", "Share of time", ...metrics], modes.map(row)));
 }
 
@@ -28,8 +29,8 @@ function entityView(entity) {
     el(
       "div",
       {},
-      line(el("h3", {}, name), cause && badge("cause", "critical")),
-      timeChart(140, time, [[curve("value", "accent"), value], [curve("expected", "expected", { width: 1.2 }), expected]], incidents.items),
+      el("div", { class: "caption" }, el("h3", {}, name), cause && badge("cause", "critical")),
+      timeChart(140, time, [[curve("value", "accent"), value], [curve("expected", "expected", { width: 1 }), expected]], incidents.items),
     );
   const facts = `last row ${moment(entity.heard)} · inertia ${number(entity.inertia)} · centroid movement ${number(entity.movement, 2)} · occupancy shift ${number(entity.shift, 2)}`;
   const waiting = soft(entity.state === "retired" ? "Its model was retired." : "None yet: the model is warming up.");
@@ -38,7 +39,7 @@ function entityView(entity) {
     card(
       "Score against threshold",
       "incidents are shaded; drag to zoom, double-click to go back",
-      time.length ? timeChart(190, time, [[curve("score", "accent"), score], [curve("threshold", "critical", dashed), threshold]], incidents.items) : soft("No rows since this replica took over."),
+      score.some(Number.isFinite) ? timeChart(190, time, [[curve("score", "accent"), score], [curve("threshold", "critical", dashed), threshold]], incidents.items) : soft(time.length ? "None yet: the model is warming up." : "No rows in this replica's history."),
     ),
     entity.metrics.length > 0 && card("Metrics against expected", "causes first", el("div", { class: "multiples" }, entity.metrics.map(metric))),
     el(

@@ -15,21 +15,24 @@ function nearer(polygon, own, other) {
 }
 
 function modeMap({ points, centroids }, modes) {
-  const [width, height, margin] = [520, 390, 28];
-  const scale = (axis, size) => {
+  const [width, height] = [520, 390];
+  const extent = (axis) => {
     const values = [...points, ...centroids].map((point) => point[axis]);
     const [least, most] = [Math.min(...values), Math.max(...values)];
-    return (value) => (most > least ? margin + ((size - 2 * margin) * (value - least)) / (most - least) : size / 2);
+    const margin = 0.08 * (most - least || 1);
+    return [least - margin, most + margin];
   };
-  const [x, y] = [scale(0, width), scale(1, height)];
-  const place = ([a, b, id]) => [x(a), height - y(b), id];
+  const [[left, right], [bottom, top]] = [extent(0), extent(1)];
+  const place = ([x, y, id]) => [(width * (x - left)) / (right - left), (height * (top - y)) / (top - bottom), id];
   const [dots, sites] = [points.map(place), centroids.map(place)];
-  const frame = [[0, 0], [width, 0], [width, height], [0, height]];
+  // Cells are cut before the axes are stretched, which would change what is nearest.
+  const frame = [[left, bottom], [right, bottom], [right, top], [left, top]];
+  const corners = (site) => centroids.reduce((polygon, other) => (other === site ? polygon : nearer(polygon, site, other)), frame);
   const name = (id) => modes.find((mode) => mode.id === id)?.name ?? `mode-${id}`;
   const cell = (site) =>
     svg(
       "polygon",
-      { points: sites.reduce((polygon, other) => (other === site ? polygon : nearer(polygon, site, other)), frame).join(" "), fill: modeColour(site[2]), "fill-opacity": 0.12, stroke: "var(--card)", "stroke-width": 2 },
+      { points: corners(site).flatMap((corner) => place(corner).slice(0, 2)).join(" "), fill: modeColour(site[2]), "fill-opacity": 0.12, stroke: "var(--card)", "stroke-width": 2 },
       svg("title", {}, name(site[2])),
     );
   const dot = ([cx, cy, id], i) => svg("circle", { cx, cy, r: 2.6, fill: modeColour(id), opacity: 0.35 + (0.55 * i) / dots.length });
@@ -37,5 +40,5 @@ function modeMap({ points, centroids }, modes) {
     svg("circle", { cx, cy, r: 6, fill: modeColour(id), stroke: "var(--card)", "stroke-width": 2 }),
     svg("text", { x: cx, y: cy - 10, "text-anchor": "middle" }, name(id).replace(/^mode-(?=\d+$)/, "")),
   ];
-  return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Map of modes" }, sites.map(cell), dots.map(dot), sites.map(centroid));
+  return svg("svg", { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": "Map of modes" }, centroids.map(cell), dots.map(dot), sites.map(centroid));
 }

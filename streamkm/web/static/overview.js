@@ -33,9 +33,9 @@ function backtest({ sweep, figures, sensitivity }) {
   const shares = [["precision", "normal"], ["recall", "warning"]].map(([key, tone]) => [curve(key, tone, { value: (_, share) => percent(share) }), key]);
   return el(
     "div",
-    { class: "multiples", style: "grid-template-columns: repeat(auto-fit, minmax(min(340px, 100%), 1fr))" },
-    sweep.length > 0 && card("Incidents a week", `this run used sensitivity ${sensitivity}`, sweepChart(sweep, [[curve("incidents a week", "accent"), "incidents_per_week"]], number)),
-    labelled && card("Against your labels", "alarms that were outages, and outages caught", sweepChart(sweep, shares, percent)),
+    { class: "multiples" },
+    sweep.length > 0 && card("Incidents a week", `this run used sensitivity ${sensitivity}`, sweepChart(sweep, [[curve("incidents a week", "accent"), "incidents_per_week"]], false)),
+    labelled && card("Against your labels", "alarms that were outages, and outages caught", sweepChart(sweep, shares, true)),
     Object.keys(figures).length > 0 && card("Detection figures", "", table(["Figure", "Value"], Object.entries(figures).map(([name, value]) => [name, number(value)]))),
   );
 }

@@ -29,14 +29,23 @@ function bar(share) {
 function number(value, digits = 3) {
   if (value === null || value === undefined) return "–";
   const size = Math.abs(value);
-  if (size >= 1e15 || (size && size < 1e-4)) return value.toExponential(digits - 1);
+  if (size >= 1e15 || (size && size < 1e-4)) return value.toLocaleString("en", { notation: "scientific", maximumSignificantDigits: digits });
   if (size >= 1e6) return value.toLocaleString("en", { notation: "compact", maximumSignificantDigits: digits + 1 });
   return value.toLocaleString("en", size >= 10 ** digits ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: digits });
 }
 
+// A format with enough digits to tell these values apart, be it only 99.96 from 99.99.
+function numbers(values) {
+  const known = values.filter(Number.isFinite);
+  const [least, most] = [Math.min(...known), Math.max(...known)];
+  const shared = most > least ? Math.floor(Math.log10(Math.max(-least, most) / (most - least))) : 0;
+  return (value) => number(value, Math.min(3 + Math.max(shared, 0), 15));
+}
+
 const count = (value) => value.toLocaleString("en");
 const percent = (share) => (share === null || share === undefined ? "–" : `${(100 * share).toFixed(share > 0 && share < 0.095 ? 1 : 0)}%`);
-const moment = (time) => (time ? new Date(1000 * time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" }) : "–");
+const clock = (time, parts) => new Date(1000 * time).toLocaleString([], { hourCycle: "h23", ...parts });
+const moment = (time) => (time ? clock(time, { dateStyle: "medium", timeStyle: "short" }) : "–");
 
 function duration(seconds) {
   const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
