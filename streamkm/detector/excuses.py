@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamkm.detector.layout import REJECTED, Record, Records
+from streamkm.detector.layout import CHANGE, REJECTED, Record, Records
 from streamkm.detector.simd import LANES, load, store
 from streamkm.jit import lean_kernel
 
@@ -28,4 +28,6 @@ def excuse(
             slight = abs(deviation) < max(least, rule.rise if deviation > 0 else rule.fall)
             if slight or (accepted and not np.isnan(block.low[pattern, lane])):
                 copy.counted[lane], found = 0, True
+            if accepted and not np.isnan(block.low[pattern, lane]):
+                row.residual[CHANGE, lane] = np.nan  # entering a pattern is no change to learn from
     return found

@@ -58,7 +58,7 @@ def read(values: Floats, block: Record, trail: Record, row: Record, learn: bool)
         row.value[lane] = min(max((value - block.origin[lane]) * gain, -_FARTHEST), _FARTHEST)
         if trail.metric[lane] != block.metric[lane]:
             trail.metric[lane] = block.metric[lane]
-            trail.level[lane] = trail.calm[lane] = np.nan
+            trail.last[lane] = trail.level[lane] = trail.calm[lane] = np.nan
             trail.offset[lane] = trail.drift[0, lane] = trail.drift[1, lane] = 0
     store(row.counted, known(load(row.value)))
 

@@ -27,6 +27,9 @@ MODE, SEASON, CHANGE = VIEWS = range(3)
 BROAD, SUDDEN, LONE, DRIFT = SIGNS = range(4)
 """Signs of trouble: in many metrics for a while or at once, and in one metric at once or for a while."""
 
+PLAIN, SHAPED = range(2)
+"""Units of distance: standard deviations, or a unit between those and the metric's noise."""
+
 FREE, SEEN, ABSORBED, RECURRING, ACCEPTED, REJECTED = range(6)
 """The standing of a pattern. A lower one gives way to a new pattern first; the last two never do."""
 
@@ -54,6 +57,7 @@ MODEL = np.dtype(
         ("next_id", "i4"),
         ("reach", "i4"),  # clusters from here on are unused
         ("warm", "f8"),  # from 0 to 1
+        ("scatter", "f8"),  # the inertia of the last refit, in its own units
         ("inertia", "f8"),
         ("movement", "f8"),
         ("drift", "f8"),  # its peaks, as of the last refit
@@ -84,13 +88,14 @@ BLOCK = np.dtype(
         _lanes("seen"),  # values, up to the end of warm-up
         _lanes("absent"),  # seconds
         # Set by a refit
-        _lanes("weight"),  # 1 / standard deviation
+        _lanes("centre"),  # the mean
+        _lanes("weight", 2),  # of a gap: in the plain distance, and in choosing a cluster
         _lanes("varies"),
         _lanes("wanders"),
         _lanes("seasonal"),
         _lanes("floats"),  # its offset from the daily profile lasts
         _lanes("spread", len(VIEWS)),  # of the residuals
-        _lanes("tail", CHANGE),  # how much further than a normal distribution the whitened residuals reach
+        _lanes("tail", len(VIEWS)),  # how much further they reach than a normal distribution
         _lanes("whitening", LANES),
         # Learned from each row
         _lanes("mean"),
@@ -98,8 +103,9 @@ BLOCK = np.dtype(
         _lanes("swing"),  # the size of changes, wild ones included
         _lanes("taught", len(VIEWS)),  # 1 / the learning rate
         _lanes("variance", len(VIEWS)),  # in spreads
-        _lanes("second", CHANGE),  # moments of the whitened residuals
-        _lanes("fourth", CHANGE),
+        _lanes("second", len(VIEWS)),  # moments, for the tails
+        _lanes("fourth", len(VIEWS)),
+        _lanes("quantum"),  # the least change
         _lanes("misfits", 2),  # of the season, without and with the offset
         _lanes("sums", 2, 2),  # for the day and the week: this hour and the next
         _lanes("masses", 2, 2),
@@ -140,6 +146,7 @@ ENTITY = np.dtype(
 TRAIL = np.dtype(
     [
         ("metric", "i4", LANES),  # as in the block, once the entity has sent that metric
+        _lanes("last"),
         _lanes("level"),
         _lanes("calm"),  # the level, leaving excursions out
         _lanes("offset"),  # from the daily profile

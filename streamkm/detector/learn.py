@@ -4,7 +4,20 @@ import numpy as np
 
 from streamkm.detector.layout import BATCH, CHANGE, MODE, SAMPLE, SEASON, Record, Records
 from streamkm.detector.season import close, daily
-from streamkm.detector.simd import LANES, Lanes, clip, known, largest, least, load, most, root, store, where
+from streamkm.detector.simd import (
+    LANES,
+    Lanes,
+    clip,
+    fill,
+    known,
+    largest,
+    least,
+    load,
+    most,
+    root,
+    store,
+    where,
+)
 from streamkm.detector.tuning import (
     DAY,
     FEWEST_ROWS,
@@ -64,8 +77,11 @@ def follow(block: Record, trail: Record, row: Record, time: float, elapsed: floa
     store(trail.level, where(counted, value - where(known(lag), lag, 0), load(trail.level)))
     for view in (MODE, SEASON):
         store(trail.drift[view], load(row.drift[view]))
+    change = abs(value - load(trail.last))
+    store(trail.last, where(known(value), value, load(trail.last)))
     if ordinary:
-        calm = load(trail.calm) + LEVEL_RATE * (value - load(trail.calm))
+        store(block.quantum, least(where(change, change, np.inf), load(block.quantum)))
+        calm = load(trail.calm) + LEVEL_RATE * (value - load(trail.calm)) + 0 * lag
         store(trail.calm, where(counted, where(known(calm), calm, value), load(trail.calm)))
         gap = clip(value - daily(block, time) - load(trail.offset), WINSOR * load(block.spread[SEASON]))
         rate = min(elapsed / OFFSET_TIME, LEVEL_RATE)
@@ -90,7 +106,7 @@ def standardise(model: Record, block: Record, row: Record) -> None:
             load(row.counted) * known(misfit) / most(load(block.taught[SEASON]), 1),
         )
     rate = load(row.counted) / most(load(block.taught[CHANGE]), 1)
-    scale = where(load(block.deviation), load(block.deviation), 1)
+    scale = most(load(block.deviation), load(block.spread[MODE]))
     gap = where(rate, clip((load(row.value) - load(block.mean)) / scale, 2 * WINSOR), 0)
     kept = load(block.deviation) / scale
     store(block.mean, load(block.mean) + rate * gap * scale)
@@ -120,13 +136,14 @@ def weigh_swings(block: Record, row: Record) -> None:
 @lean_kernel
 def weigh_tails(block: Record, row: Record, ordinary: bool) -> None:
     """A flagged row counts only for metrics whose tails are heavy already."""
-    for view in (MODE, SEASON):
-        white = clip(load(row.white[view]), LONE_FLOOR * load(block.tail[view]))
-        rate = load(row.counted) * (load(block.taught[MODE]) > 0) / most(load(block.taught[MODE]), 1)
-        if not ordinary:
-            rate *= load(block.tail[view]) > 1.5
-        _average(block.second[view], white * white, rate)
-        _average(block.fourth[view], white * white * white * white, rate)
+    rate = load(row.counted) / most(load(block.taught[CHANGE]), 1)
+    heavy = most(load(block.tail[CHANGE]) > 2, ordinary)
+    for view in range(len(row.white)):
+        size = load(row.residual[view]) if view == CHANGE else load(row.white[view])
+        size = clip(size, LONE_FLOOR * load(block.tail[view]))
+        weight = known(size) * rate * (heavy if view == CHANGE else fill(ordinary))
+        _average(block.second[view], size * size, weight)
+        _average(block.fourth[view], size * size * size * size, weight)
 
 
 @lean_kernel

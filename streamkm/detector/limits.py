@@ -9,9 +9,11 @@ from streamkm.detector.tuning import (
     CAUTION,
     DRIFT_FLOOR,
     DRIFT_GAIN,
+    DRIFT_SPIKY,
     FIRST_FIT,
     LONE_FLOOR,
     LONE_GAIN,
+    LONE_SPIKY,
     PEAK_CLIP,
     PEAK_LESSONS,
     PEAK_MEMORY,
@@ -35,7 +37,7 @@ def limits(model: Record, entity: Record, width: float) -> Signs:
     return (
         caution * max(BROAD_FLOOR / width, BROAD_GAIN * broad * sqrt(sqrt(_spikiness(model, BROAD)))),
         caution * max(SUDDEN_FLOOR / width, SUDDEN_GAIN * sudden * sqrt(sqrt(_spikiness(model, SUDDEN)))),
-        caution * max(LONE_FLOOR, LONE_GAIN * lone * _spikiness(model, LONE) ** 2),
+        caution * max(LONE_FLOOR, LONE_GAIN * lone * _spikiness(model, LONE) ** LONE_SPIKY),
         caution * max(DRIFT_FLOOR, DRIFT_GAIN * model.drift),
     )
 
@@ -43,7 +45,7 @@ def limits(model: Record, entity: Record, width: float) -> Signs:
 @lean_kernel
 def fix_drift(model: Record) -> None:
     """Only a refit moves the limit on drift, or it would follow a leak."""
-    model.drift = _peak(model, DRIFT) * _spikiness(model, DRIFT)
+    model.drift = _peak(model, DRIFT) * _spikiness(model, DRIFT) ** DRIFT_SPIKY
 
 
 @lean_kernel
@@ -71,6 +73,6 @@ def adapt(model: Record, signs: Signs, bounds: Signs, flagged: int) -> None:
     rate = 1 / min(max(PEAK_MEMORY / model.step, PEAK_ROWS), max(1, (model.rows - FIRST_FIT) / 2))
     for sign in range(len(signs)):
         if flagged <= (PEAK_LESSONS if sign < LONE else 0):
-            size = min(signs[sign], PEAK_CLIP * bounds[sign])
+            size = min(signs[sign], PEAK_CLIP * bounds[sign] if sign < LONE else 2 * LONE_FLOOR)
             model.means[sign] += rate * (size - model.means[sign])
             model.peaks[sign] += rate * (size**4 - model.peaks[sign])

@@ -1,70 +1,47 @@
 """How models start, and how metrics join and leave them."""
 
+import zlib
+
 import numpy as np
 
-from streamkm.arrays import Codes
-from streamkm.detector.layout import FREE, PATTERNS, Record, Records
+from streamkm.detector.layout import BLOCK, FREE, Record, Records
 from streamkm.detector.simd import LANES
-from streamkm.detector.tuning import FIRST_FIT, YOUTH
-from streamkm.jit import inline_kernel, kernel
+from streamkm.detector.tuning import ABSENCE, FIRST_FIT, WARM, YOUTH
+
+_BLANK: Record = np.zeros(1, BLOCK)[0]
+_BLANK["whitening"] = np.eye(LANES)
+_BLANK["quantum"] = np.inf
+_BLANK["weight"] = _BLANK["spread"] = _BLANK["tail"] = 1
+_BLANK["day"] = _BLANK["week"] = _BLANK["sample"] = np.nan
+_BLANK["peak"] = _BLANK["low"] = _BLANK["high"] = np.nan
+_BY_LANE = [name for name in BLOCK.names or () if name not in ("counts", "sampled_at", "opening")]
 
 
-@kernel
-def join(models: Records, slot: int, seed: int, blocks: Records, fresh: int, metrics: Codes) -> None:
-    """Give these metrics the first free lanes. Blocks from `fresh` on are new, and all zero."""
-    model = models[slot]
-    if not model.due:
-        model.seed, model.due, model.youth, model.step = seed, FIRST_FIT, YOUTH, 1
-    joined = 0
-    for b in range(len(blocks)):
-        for lane in range(LANES):
-            if b >= fresh:
-                _blank(blocks[b], lane)
-            if joined < len(metrics) and not blocks[b].metric[lane]:
-                blocks[b].metric[lane] = metrics[joined]
-                joined += 1
-    model.width += joined
+def start(model: Record, name: str) -> None:
+    model["seed"] = zlib.crc32(name.encode(errors="replace"))
+    model["due"], model["youth"], model["step"] = FIRST_FIT, YOUTH, 1
 
 
-@kernel
+def join(model: Record, blocks: Records, fresh: int, metrics: list[int]) -> None:
+    """Give these metrics the first free lanes. Blocks from `fresh` on are new."""
+    blocks[fresh:].view(np.uint8).reshape(-1, BLOCK.itemsize)[:] = np.frombuffer(_BLANK, np.uint8)
+    lanes = blocks["metric"]
+    lanes.flat[np.flatnonzero(lanes == 0)[: len(metrics)]] = metrics
+    model["width"] += len(metrics)
+
+
+def dismiss(model: Record, blocks: Records) -> None:
+    """Let go of the metrics that have long been absent."""
+    patience = max(ABSENCE, WARM * model["step"])
+    for block, lane in np.argwhere((blocks["absent"] > patience) & (blocks["metric"] > 0)):
+        vacate(model, blocks[block], lane)
+
+
 def vacate(model: Record, block: Record, lane: int) -> None:
     """Forget one metric, and the patterns that it took part in."""
-    for pattern in range(PATTERNS):
-        if not np.isnan(block.low[pattern, lane]):
-            model.standing[pattern] = FREE
-    model.width -= 1
-    _blank(block, lane)
-
-
-@kernel
-def _blank(block: Record, lane: int) -> None:
-    block.metric[lane] = block.seen[lane] = block.absent[lane] = block.mean[lane] = block.deviation[lane] = 0
-    block.swing[lane] = block.varies[lane] = block.wanders[lane] = block.seasonal[lane] = block.floats[
-        lane
-    ] = 0
-    block.weight[lane] = 1
-    for held in (block.taught, block.variance):
-        _set(held, lane, 0)
-    for moment in (block.second, block.fourth, block.misfits):
-        _set(moment, lane, 0)
-    for profile in range(2):
-        for side in range(2):
-            block.sums[profile, side, lane] = block.masses[profile, side, lane] = 0
-    _set(block.spread, lane, 1)
-    _set(block.tail, lane, 1)
-    _set(block.centroids, lane, 0)
-    _set(block.batch, lane, 0)
-    _set(block.day, lane, np.nan)
-    _set(block.week, lane, np.nan)
-    _set(block.sample, lane, np.nan)
-    for bound in (block.peak, block.low, block.high):
-        _set(bound, lane, np.nan)
-    for other in range(LANES):
-        block.covariance[lane, other] = block.covariance[other, lane] = 0
-        block.whitening[lane, other] = block.whitening[other, lane] = other == lane
-
-
-@inline_kernel
-def _set(array: Records, lane: int, value: float) -> None:
-    for item in range(len(array)):
-        array[item, lane] = value
+    model["standing"][~np.isnan(block["low"][:, lane])] = FREE
+    model["width"] -= 1
+    for name in _BY_LANE:
+        block[name][..., lane] = _BLANK[name][..., lane]
+    for name in ("covariance", "whitening"):
+        block[name][lane] = _BLANK[name][lane]

@@ -1,6 +1,5 @@
 """All models of one shard."""
 
-import zlib
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ from streamkm.alerts import Mode
 from streamkm.arrays import Bools, Codes, Floats, Ints, grown
 from streamkm.detector.intake import Cells
 from streamkm.detector.layout import ACCEPTED, ENTITY, REJECTED, ROW, TRAIL
-from streamkm.detector.membership import join
+from streamkm.detector.membership import dismiss, join, start
 from streamkm.detector.modes import Modes, View
 from streamkm.detector.refit import refit
 from streamkm.detector.settings import DetectorSettings, rescaled
@@ -140,15 +139,17 @@ class Models:
         ]
         blocks = max(had, -(-(width + len(metrics)) // LANES))
         pool.resize(slot, blocks)
-        seed = zlib.crc32(vectors.model.values[slot].encode(errors="replace"))
-        join(self.by_model.heads, slot, seed, pool[slot], had, np.array(metrics, np.int32))
+        if not had:
+            start(self.by_model.heads[slot], vectors.model.values[slot])
+        join(self.by_model.heads[slot], pool[slot], had, metrics)
         self.by_entity.pool.resize(int(vectors.entity.codes[row]), blocks)
 
     def _refit(self, slot: int) -> None:
-        start = self._timer()
-        refit(self.by_model.heads[slot], self.by_model.pool[slot])
+        began, model, blocks = self._timer(), self.by_model.heads[slot], self.by_model.pool[slot]
+        dismiss(model, blocks)
+        refit(model, blocks)
         self.refits += 1
-        self.refit_seconds += self._timer() - start
+        self.refit_seconds += self._timer() - began
 
 
 def _blank(rows: int, cells: int) -> Scores:

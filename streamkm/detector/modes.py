@@ -16,6 +16,7 @@ from streamkm.detector.layout import (
     RECURRING,
     REJECTED,
     ROW,
+    SHAPED,
     TRAIL,
     Records,
 )
@@ -33,7 +34,7 @@ _STANDINGS: dict[int, Literal["learned", "accepted", "rejected"]] = {
 
 
 class View(NamedTuple):
-    """In standard deviations, a column for each metric."""
+    """In the units of the clustering, a column for each metric."""
 
     points: Floats  # the refit sample, oldest first
     centroids: Floats
@@ -77,7 +78,7 @@ class Modes:
         order = np.argsort(self._blocks["sampled_at"][0, : self._model["sampled"]], kind="stable")
         points = standardised(self._model, self._blocks)[order][:, lanes.ravel()]
         centres = np.array([self._find(mode)[0] for mode in ids], float)
-        centroids = (centres - self._blocks["mean"][lanes]) * self._blocks["weight"][lanes]
+        centroids = (centres - self._blocks["centre"][lanes]) * self._blocks["weight"][:, SHAPED][lanes]
         return View(points.astype(float), centroids, np.array(ids, np.int32))
 
     def name(self, mode: int, name: str) -> bool:
@@ -135,7 +136,7 @@ class Modes:
         """An excursion of this one row."""
         blocks, trails = self._blocks, np.zeros(len(rows), TRAIL)
         value = trails["peak"] = trails["low"] = trails["high"] = rows["value"]
-        gap = value - blocks["centroids"][:, nearest(self._model, blocks, rows)[0]]
+        gap = value - blocks["centroids"][:, nearest(self._model, blocks, rows, SHAPED)[0]]
         untimely = np.where(blocks["seasonal"], value - blocks["day"][:, round(time / HOUR) % DAY_HOURS], 0)
         trails["gap"] = np.where(abs(untimely) > abs(gap), untimely, gap)
         return trails

@@ -3,13 +3,12 @@
 import numpy as np
 
 from streamkm.arrays import Floats
-from streamkm.detector.layout import CLUSTERS, ROW, Record, Records
+from streamkm.detector.layout import CHANGE, CLUSTERS, ROW, SHAPED, Record, Records
 from streamkm.detector.limits import fix_drift
-from streamkm.detector.membership import vacate
 from streamkm.detector.scaling import decorrelate, rescale
 from streamkm.detector.score import nearest
-from streamkm.detector.simd import LANES, clip, fill, known, largest, load, store, total, where
-from streamkm.detector.tuning import ABSENCE, FITTED, REFIT_ROWS, REGULAR, WARM
+from streamkm.detector.simd import LANES, clip, fill, known, largest, least, load, store, total, where
+from streamkm.detector.tuning import FITTED, REFIT_ROWS, REGULAR
 from streamkm.jit import kernel
 from streamkm.kmeans.distance import Reals, pack
 from streamkm.kmeans.lloyd import lloyd
@@ -22,9 +21,10 @@ _ITERATIONS = 4  # the mini-batch steps go on from there
 @kernel
 def refit(model: Record, blocks: Records) -> None:
     for b in range(len(blocks)):
-        _dismiss(model, blocks[b])
         rescale(blocks[b])
         decorrelate(blocks[b])
+        if not model.reach:  # hops between modes have so far passed for changes
+            store(blocks[b].taught[CHANGE], least(load(blocks[b].taught[CHANGE]), 1))
     fix_drift(model)
     stagger = 0.75 + model.seed % 256 / 512
     model.fitted, model.due = model.rows, model.rows + int(stagger * min(REFIT_ROWS, model.span / 3 + 16))
@@ -41,19 +41,13 @@ def refit(model: Record, blocks: Records) -> None:
     for point in range(len(points)):
         shares[fit.labels[point]] += 1 / len(points)
         inertia += fit.distances[point] / len(points)
+    model.scatter = inertia
     _swap(model, blocks, centroids, shares, max(4 * inertia, 0.25))
 
 
 @kernel
-def _dismiss(model: Record, block: Record) -> None:
-    for lane in range(LANES):
-        if block.metric[lane] and block.absent[lane] > max(ABSENCE, WARM * model.step):
-            vacate(model, block, lane)
-
-
-@kernel
 def standardised(model: Record, blocks: Records) -> Reals:
-    """The sample in standard deviations. A missing value is taken from the nearest centroid."""
+    """The sample in the units of the clustering. A missing value is taken from the nearest centroid."""
     points = np.empty((model.sampled, len(blocks) * LANES), np.float32)
     rows = np.empty(len(blocks), ROW)
     for point in range(len(points)):
@@ -62,11 +56,12 @@ def standardised(model: Record, blocks: Records) -> Reals:
             store(rows[b].probe, load(blocks[b].sample[point]))
             store(rows[b].counted, known(load(rows[b].probe)))
             gaps += (1 - load(rows[b].counted)) * load(blocks[b].varies)
-        cluster = nearest(model, blocks, rows)[0] if largest(gaps) else 0
+        cluster = nearest(model, blocks, rows, SHAPED)[0] if largest(gaps) else 0
         for b in range(len(blocks)):
             value = where(load(rows[b].counted), load(rows[b].probe), load(blocks[b].centroids[cluster]))
             store(
-                points[point, b * LANES :], clip((value - load(blocks[b].mean)) * load(blocks[b].weight), 1e4)
+                points[point, b * LANES :],
+                clip((value - load(blocks[b].centre)) * load(blocks[b].weight[SHAPED]), 1e4),
             )
     return points
 
@@ -115,7 +110,7 @@ def _swap(model: Record, blocks: Records, centroids: Reals, shares: Floats, near
             block = blocks[b]
             store(
                 block.centroids[place],
-                load(block.mean) + load(centroids[new, b * LANES :]) / load(block.weight),
+                load(block.centre) + load(centroids[new, b * LANES :]) / load(block.weight[SHAPED]),
             )
             block.counts[place] = shares[new] * model.span
     model.reach = CLUSTERS
@@ -133,7 +128,7 @@ def _gaps(model: Record, blocks: Records, centroids: Reals) -> Floats:
             squares = fill(0)
             for b in range(len(blocks)):
                 block = blocks[b]
-                gap = (load(block.centroids[old]) - load(block.mean)) * load(block.weight)
+                gap = (load(block.centroids[old]) - load(block.centre)) * load(block.weight[SHAPED])
                 gap -= load(centroids[new, b * LANES :])
                 squares += gap * gap
             if model.ids[old]:

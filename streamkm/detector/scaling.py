@@ -2,11 +2,23 @@
 
 import numpy as np
 
-from streamkm.detector.layout import CHANGE, MODE, SEASON, Record
+from streamkm.detector.layout import CHANGE, MODE, PLAIN, SEASON, SHAPED, Record
 from streamkm.detector.simd import LANES, fill, largest, least, load, most, root, store, where
-from streamkm.detector.tuning import FOLLOW, HEAVY, RESOLUTION, SHRINKAGE, SKILL, SPARSE, WARM
+from streamkm.detector.tuning import (
+    FOLLOW,
+    MISFIT,
+    NOISE,
+    QUANTUM,
+    RESOLUTION,
+    SHAPE,
+    SHRINKAGE,
+    SKILL,
+    SPARSE,
+    WARM,
+)
 from streamkm.jit import kernel, lean_kernel
 
+_GAUSSIAN = 1.35  # a tail up to this may be chance
 _WANDERING = 1.15  # a metric's deviation as a multiple of its changes: 0.92 for white noise
 
 
@@ -22,29 +34,34 @@ def warming(block: Record, row: Record) -> bool:
 def rescale(block: Record) -> None:
     deviation = load(block.deviation)
     varies = deviation > 0
+    quantum = where(load(block.quantum) < np.inf, load(block.quantum), 0)
+    outlier = root(load(block.fourth[CHANGE]) / most(load(block.second[CHANGE]), 1e-30))
     # Float32 resolves no finer. A metric that never varied keeps its unit.
     finest = where(varies, most(RESOLUTION * deviation, 1e-6 * abs(load(block.mean)) + 1e-30), 1)
-    outlier = root(load(block.fourth[MODE]) / most(load(block.second[MODE]), 1e-30))
-    finest = most(finest, SPARSE * outlier * load(block.spread[MODE]))
-    for view in range(len(block.spread)):
+    finest = most(finest, most(QUANTUM * quantum, SPARSE * outlier * load(block.spread[CHANGE])))
+    for view in (CHANGE, MODE, SEASON):
         old, taught = load(block.spread[view]), load(block.taught[view]) > 2
         new = most(where(taught, old * root(load(block.variance[view])), deviation), finest)
         ratio = least(old / new, 1e6) * least(old / new, 1e6)
         store(block.spread[view], new)
         store(block.variance[view], load(block.variance[view]) * ratio)
-        if view == MODE:
-            for judged in (MODE, SEASON):
-                second = least(load(block.second[judged]) * ratio, 1e6)
-                fourth = least(load(block.fourth[judged]) * ratio * ratio, 1e12)
-                store(block.second[judged], second)
-                store(block.fourth[judged], fourth)
-                tail = most(root(fourth / (3 * second)), 1)
-                store(block.tail[judged], tail + HEAVY * (tail * root(tail) - tail))
-    store(block.floats, load(block.misfits[0]) > FOLLOW * load(block.misfits[1]))
+        if view == CHANGE:
+            store(block.second[view], least(load(block.second[view]) * ratio, 1e6))
+            store(block.fourth[view], least(load(block.fourth[view]) * ratio * ratio, 1e12))
+        tail = most(root(load(block.fourth[view]) / (3 * load(block.second[view]))), 1)
+        tail *= tail
+        if view != CHANGE:  # spells of poor fit are no heavy tail: only changes can show one
+            heavy = (load(block.tail[CHANGE]) - _GAUSSIAN) * load(block.spread[CHANGE]) / new
+            tail = most(least(tail, MISFIT), heavy)
+        store(block.tail[view], most(tail, quantum / (2 * new)))
+    deviation, noise = most(deviation, finest), most(load(block.spread[CHANGE]), NOISE * deviation)
+    store(block.centre, load(block.mean))
+    store(block.weight[PLAIN], 1 / deviation)
+    store(block.weight[SHAPED], 1 / (deviation * (1 - SHAPE) + SHAPE * least(noise, deviation)))
     store(block.varies, varies)
-    store(block.weight, 1 / most(deviation, finest))
     store(block.wanders, deviation > _WANDERING * load(block.spread[CHANGE]))
     store(block.seasonal, load(block.spread[SEASON]) < SKILL * deviation)
+    store(block.floats, load(block.misfits[0]) > FOLLOW * load(block.misfits[1]))
 
 
 @kernel

@@ -8,7 +8,7 @@ from streamkm.arrays import Bools, Codes, Floats, Ints
 from streamkm.detector.excursions import extend, settle
 from streamkm.detector.excuses import excuse
 from streamkm.detector.intake import Cells, locate, read, write
-from streamkm.detector.layout import ALL_HOURS, BROAD, DRIFT, RECURRING, REJECTED, Record, Records
+from streamkm.detector.layout import ALL_HOURS, BROAD, DRIFT, LONE, RECURRING, REJECTED, Record, Records
 from streamkm.detector.learn import (
     cluster,
     follow,
@@ -24,14 +24,14 @@ from streamkm.detector.patterns import match
 from streamkm.detector.scaling import rescale, warming
 from streamkm.detector.score import Reading, blame, measure
 from streamkm.detector.season import note
-from streamkm.detector.tuning import DAY, UNSEEN, WARM
+from streamkm.detector.tuning import DAY, FOLD, UNSEEN, WARM
 from streamkm.jit import lean_kernel
 from streamkm.records import Scores
 
 DONE, ADMIT, REFIT = range(3)
 """Why the loop stopped: at the end, before a row that needs room, or after a row whose model is due."""
 
-_SUSPECT, _CREEPING = 0.5, 0.3  # shares of a limit
+_SUSPECT, _CREEPING = 0.5, 0.55  # shares of a limit
 
 
 class Batch(NamedTuple):
@@ -98,7 +98,8 @@ def run(
         if (policy.ruled or pattern >= 0) and excuse(model, blocks, rows, excused, rules, pattern):
             told = measure(model, blocks, entity, trails, excused, time)
             if suspect:
-                reading, rows = told, excused
+                reading = told
+                rows = rows if pattern >= 0 and model.hours[pattern] == ALL_HOURS else excused
         else:
             excused = rows
         if told.metrics:
@@ -125,7 +126,7 @@ def run(
         tally(model, reading.cluster, pattern, reading.squared)
         if entity.flagged:
             scores.new_normal[at] = settle(model, blocks, entity, trails, elapsed, policy.lasting)
-        if _due(model, reading.signs[DRIFT] / bounds[DRIFT]):
+        if _due(model, reading.creep / bounds[DRIFT]):
             return REFIT, at + 1, left_out
     return DONE, len(batch.time), left_out
 
@@ -136,7 +137,8 @@ def _report(scores: Scores, at: int, policy: Policy, reading: Reading, bounds: S
     score, threshold = distance, policy.fixed
     if not policy.fixed:  # the score at which the worst sign would just have reached its limit
         worst = excess(reading.signs, bounds)
-        score = reading.score
+        lone = reading.signs[LONE] / bounds[LONE]
+        score = max(reading.signs[BROAD], FOLD * bounds[BROAD] * min(lone**4, np.sqrt(lone)))
         threshold = policy.scale * (score / worst if score and worst else bounds[BROAD])
     scores.score[at], scores.threshold[at], scores.distance[at] = score, threshold, distance
     scores.anomalous[at] = score > threshold
@@ -176,5 +178,5 @@ def _learn(
 @lean_kernel
 def _due(model: Record, drift: float) -> bool:
     """A refit waits, for a while, as long as a metric is creeping away: it would learn the leak."""
-    patience = 3 * (model.due - model.fitted) if drift > _CREEPING and model.rows > 2 * WARM else 0
+    patience = 3 * (model.due - model.fitted) if drift > _CREEPING and model.rows > 4 * WARM else 0
     return bool(model.rows >= model.due + patience)
