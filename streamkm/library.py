@@ -90,7 +90,7 @@ class Detector:
             )
         if times.dtype.kind == "M":
             times = (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
-        times = np.ascontiguousarray(times, np.float64)
+        times = times.astype(np.float64)  # a copy: for a read-only array, every kernel would compile anew
         if not (valid := (times >= 0) & (times < LATEST)).all():
             row = valid.argmin()
             raise ValueError(
