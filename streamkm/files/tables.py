@@ -86,9 +86,7 @@ class Table:
         count, width = len(block.rows), len(self._numerals)
         entity, model, metric = self._keys.read(keys)
         usable = ~np.isnan(time) & (entity.codes >= 0)
-        values = np.array(
-            [self._values(block, column, usable, findings) for column in self._numerals]
-        ).T.copy()
+        values = np.stack([self._values(block, column, usable, findings) for column in self._numerals], 1)
         missing = ~(np.abs(values) <= LARGEST)
         np.putmask(values, missing, np.nan)
         start = np.arange(count + 1) * width
