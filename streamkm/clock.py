@@ -75,6 +75,10 @@ class Clock:
     def rows(self, slot: int) -> int:
         return int(self._entities["rows"][slot])
 
+    def seen(self) -> Ints:
+        """The slots that have had a row."""
+        return np.flatnonzero(self._entities["rows"])
+
     def greet(self, slots: Codes, times: Floats, capacity: int) -> None:
         """Note samples, which may not become vectors for a while."""
         self._entities = grown(self._entities, capacity, _UNHEARD)
@@ -183,6 +187,8 @@ def _advance(
             return row, found
         settled, jumped = entity["rows"] >= _SETTLED, interval > max(timeout, elapsed + timeout / 2)
         if settled and elapsed > timeout:
+            if 0 <= interval <= timeout:
+                continue  # from before it was overdue, as are the buckets that were open when it stopped
             found = _note(gaps, found, row, False, entity["heard"], timeout, time)
         elif settled and jumped and _confirms_pause(entities, stream, entity, time, floor):
             found = _note(gaps, found, row, True, stream["paused"], stream["patience"], stream["resumed"])

@@ -66,9 +66,13 @@ class Population:
         self._clear("models", models)
 
     def retire(self, slots: Ints) -> None:
-        """Forget these entities. Their names stay until the next step, as this one's outcome may use them."""
-        self.reset(slots, slots[:0] if self._model_by else slots)
+        """Forget these entities, and the models that they leave unused.
+
+        Their names stay until the next step, as this one's outcome may use them.
+        """
         self._clock.clear(slots)
+        models = self.model_of[slots]
+        self.reset(slots, np.unique(models[~np.isin(models, self.model_of[self._clock.seen()])]).astype(int))
         self._leaving = True
 
     def state(self) -> Arrays:

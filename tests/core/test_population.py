@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from streamkm.rows import Labels, Samples
 from tests.streams import SERIES, START, alerts, interleaved, minutes, noise, pipeline, step, timeline
@@ -45,3 +46,12 @@ def test_a_new_pod_is_scored_at_once_by_its_service_s_model_and_has_its_own_inci
         ("pod-2", "anomaly", "resolved"),
     ]
     assert events[0][3] == 1000
+
+
+@pytest.mark.parametrize("cuts", [[], [1000, 1100]])
+def test_a_shared_model_goes_with_its_last_entity_however_rows_are_split(cuts):
+    rows = interleaved(noise("other", minutes(800)), noise("pod", [*minutes(400), *minutes(799, 800)]))
+    rows = replace(rows, model=Labels(rows.entity.codes, ["service=a", "service=b"]))
+    pipe = pipeline(input={"model_by": "service"}, entities={"retire_after": "2h"})
+    outcomes = [pipe.advance(step(rows.take(part))) for part in np.split(np.arange(len(rows)), cuts)]
+    assert np.isfinite(outcomes[0].scores.score[799]) and np.isnan(outcomes[-1].scores.score[-1])

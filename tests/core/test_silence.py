@@ -25,6 +25,17 @@ def test_an_entity_that_stops_is_silent_from_its_onset_until_it_returns():
     assert after[0].incident == during[0].incident
 
 
+def test_the_buckets_that_were_open_when_an_entity_stopped_do_not_end_its_silence():
+    rows = interleaved(
+        *steady(300), noise("c", minutes(100)), noise("d", [*minutes(100), *minutes(200, 300)])
+    )
+    events = pipeline(input={"format": "influx"}).advance(step(rows)._replace(final=True)).alerts
+    assert [event for event in timeline(events) if event[2] == "resolved"] == [
+        ("d", "silence", "resolved", 200)
+    ]
+    assert {alert.entity for alert in events} == {"c", "d"}
+
+
 def test_a_stream_that_stops_is_one_alert_and_lag_is_none():
     pipe, wall = pipeline(), 2e9
     pipe.advance(step(interleaved(*steady(50)), now=wall))
