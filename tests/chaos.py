@@ -16,7 +16,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from kafka import KafkaProducer
@@ -172,6 +172,8 @@ class Deployment(Rig):
     def verify(self, expected):
         until(lambda: self.committed() == self.ends())
         until(lambda: len(self.values(self.names.replies)) >= len(self.commands) * self.shards)
+        with suppress(AssertionError):  # The last rows are scored a step after they are read.
+            until(lambda: self.alerts() == expected, 20)
         self.owner.end(signal.SIGTERM)
         alerts = self.alerts()
         wrong = [entity for entity in {*alerts, *expected} if alerts.get(entity) != expected.get(entity)]

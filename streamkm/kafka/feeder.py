@@ -92,8 +92,9 @@ class Feeder:
             drained = not self._gate.refusal and self._intake.drained(source, offsets[source])
             backfill = bool(len(messages) and messages.position[0] < before.backfill[source])
             feeds.append(Feed(source, messages, drained, backfill))
-        tick = abs(now - ledger.step_time) >= _TICK_SECONDS and any(feed.drained for feed in feeds)
-        if offsets == before.offsets and not tick:
+        # The end of a burst is told at once, since the merger holds its last rows until then.
+        tick = ledger.fed or abs(now - ledger.step_time) >= _TICK_SECONDS
+        if offsets == before.offsets and not (tick and any(feed.drained for feed in feeds)):
             return None
         progress = replace(before, offsets=offsets, proof=self._gate.proof)
         damaged = [letter for piece in pieces.values() for letter in piece.damaged]

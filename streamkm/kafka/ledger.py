@@ -45,6 +45,7 @@ class Ledger:
         self.pipeline, self.progress = claim.pipeline, claim.progress
         self.checkpoint: Checkpoint | None = None  # the one under way
         self.step_time = 0.0  # on the wall clock; 0 before the first
+        self.fed = False  # the latest step had messages
         self._writer, self._store, self._page = claim.writer, claim.store, claim.next_page
         self._entries = claim.entries
         self._schedule = Schedule(layout.delivery.checkpoint_interval, claim.behind)
@@ -58,7 +59,7 @@ class Ledger:
 
     def record(self, outcome: Outcome, progress: Progress, output: Sequence[Record]) -> None:
         """Take note of a step. Its output is committed when this returns."""
-        self.progress, self.step_time = progress, time.time()
+        self.progress, self.step_time, self.fed = progress, time.time(), outcome.messages > 0
         self._entries.append(Entry.of(outcome))
         self._schedule.stepped(outcome.seconds)
         overdue = time.monotonic() - self._commit_time >= self._layout.delivery.commit_interval

@@ -120,3 +120,12 @@ def test_names_that_have_passed_are_not_kept():
         rows = [Row(f"pod-{step}-{pod}", step + pod / 20, {f"m{step}": 1}) for pod in range(20)]
         merged = merger.merge([("a", samples(rows[::2]), False), ("b", samples(rows[1::2]), False)], False)
     assert len(merged.entity.values) < 100
+
+
+def test_a_burst_of_keyed_rows_keeps_its_sources_abreast_and_ends_without_a_wait():
+    rows, now, merger = fleet(20, 14), START + 1e6, Merger()
+    fast, slow = samples(rows[::2]), samples(rows[1::2][:35])
+    early = merger.merge([("a", fast, True), ("b", slow, True), ("c", samples([]), True)], False, now, True)
+    rest = merger.merge([(name, samples([]), True) for name in "abc"], False, now + 0.2)
+    assert 0 < len(early) and early.time.max() <= slow.time.max()
+    assert len(early) + len(rest) == len(fast) + len(slow)

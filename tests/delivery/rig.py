@@ -81,6 +81,16 @@ class Replica:
         self.until(lambda: not self.vitals.unready)
         return self
 
+    def flush(self):
+        """Wait until it holds no rows back, and has committed what came of them."""
+
+        def held():
+            return any(len(pipeline._merger) for pipeline in self.transport.pipelines.values())
+
+        self.until(lambda: self.ended.done() or not held())
+        beat = self.vitals.beat
+        self.until(lambda: self.ended.done() or self.vitals.beat > beat)
+
     def stop(self):
         self._stop.set()
         self.ended.result(120)
@@ -97,7 +107,7 @@ class Rig:
     def __init__(self, broker, topic, settings=()):
         self.broker, self.topic = broker, topic
         self.settings = dict(settings)
-        self.fleet, self.sent, self.replicas = Fleet(entities=12, metrics=4), [], []
+        self.fleet, self.sent, self.replicas = Fleet(entities=12, metrics=4, step=20), [], []
         config = self.config()
         self.names = Names.of([topic], config.output, config.delivery)
 
@@ -148,6 +158,9 @@ class Rig:
         """Wait until the group's offsets are at the end of the input."""
         ends = self.ends()
         self.replicas[-1].until(lambda: self.committed() == ends)
+        # The merger holds the last rows of a burst until the next step.
+        for replica in self.replicas:
+            replica.flush()
 
     def values(self, topic):
         return [json.loads(record.value) for record in read(self.broker, topic)]

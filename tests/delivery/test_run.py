@@ -21,12 +21,13 @@ def test_the_alert_topic_holds_what_a_replay_gives_and_the_metrics_are_well_form
         messages = list(encode(rig.fleet.advance(60), "json"))
         produce(rig.broker, rig.topic, messages, compression_type=codec)
         rig.sent += [payload for _, payload in messages]
-    until(lambda: sum(rig.committed().values()) == len(rig.sent))
+    until(lambda: "\nstreamkm_vectors_total 8400.0" in first.metrics())
     assert first.stop() == 0
+    assert rig.committed() == rig.ends()
 
     rig.send(200)
     second = daemon(*flags)
-    until(lambda: sum(rig.committed().values()) == len(rig.sent))
+    until(lambda: "\nstreamkm_vectors_total 2400.0" in second.metrics())
     metrics = second.metrics()
     assert second.stop() == 0
     assert '"level": "error"' not in first.log() + second.log()
