@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import numpy as np
 from streamkm.arrays import Bools, Floats, Ints
 from streamkm.detector.settings import rescaled
 from streamkm.files.findings import Marks, Outage
+from streamkm.mutes import matches
 from streamkm.records import Outcome
 from streamkm.rows import Labels
 
@@ -71,7 +71,7 @@ class Judge:
     def outline(self, outages: Sequence[Outage]) -> None:
         """Take the vectors in these windows for outages, and all others for normal."""
         for name, time, score, threshold in self._entities():
-            own = [each for each in outages if each.entity == name or fnmatchcase(name, each.entity)]
+            own = [each for each in outages if matches(name, each.entity)]
             truth = np.zeros(len(time), bool)
             for outage in own:
                 first = time.searchsorted(outage.start)

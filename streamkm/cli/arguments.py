@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -59,9 +60,9 @@ def _duration(text: str) -> float:
         raise ArgumentTypeError(str(error)) from error
 
 
-def _count(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ArgumentTypeError(f"{text!r} is not a whole number above 0")
+def _count(text: str, least: int = 1) -> int:
+    if not text.isdecimal() or int(text) < least:
+        raise ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
     return int(text)
 
 
@@ -119,7 +120,12 @@ def _simulate(add: Add) -> None:
         "--history", type=_duration, default="24h", help="how much of the past to send at once (default: 24h)"
     )
     flag("--live", action="store_true", help="then go on in real time")
-    flag("--seed", type=_count, default=1, help="another seed gives another fleet (default: 1)")
+    flag(
+        "--seed",
+        type=partial(_count, least=0),
+        default=1,
+        help="another seed gives another fleet (default: 1)",
+    )
 
 
 def _teaching(add: Add, name: str, summary: str) -> ArgumentParser:

@@ -14,9 +14,9 @@ from streamkm.errors import UserError
 from streamkm.evaluate import Judge
 from streamkm.files import order
 from streamkm.files.findings import Findings, Outage
-from streamkm.files.outputs import Writer
 from streamkm.files.reading import Recording
 from streamkm.files.summary import Summary
+from streamkm.files.writer import Writer
 from streamkm.pipeline import Pipeline, PipelineSettings
 from streamkm.records import Decoded, Feed, Outcome, Step, Vitals
 from streamkm.rows import Samples

@@ -1,20 +1,14 @@
-"""The files that a replay writes."""
+"""Where output goes: never over an input, and only once it is whole."""
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-
-from streamkm.arrays import Floats
 from streamkm.errors import UserError
-from streamkm.files.text import spreadsheet_cells
-from streamkm.records import Outcome
 
 STDOUT = "-", "/dev/stdout"
 
@@ -56,57 +50,10 @@ def replacing(name: str) -> Iterator[Path]:
         draft = Path(folder.name, target.name)
         yield draft
         if is_stream:
-            with (
-                draft.open("rb") as content,
-                Path("/dev/stdout" if name == "-" else name).open("ab") as stream,
-            ):
-                shutil.copyfileobj(content, stream)
+            stream = nullcontext(sys.stdout.buffer) if name in STDOUT else target.open("ab")
+            with draft.open("rb") as content, stream as sink:
+                shutil.copyfileobj(content, sink)
         else:
             if target.exists():
                 shutil.copymode(target, draft)
             shutil.move(draft, target.resolve())
-
-
-class Writer:
-    """Writes the scores file and the alerts file, compressed if their names say so."""
-
-    def __init__(self, scores: Path | None, alerts: Path | None) -> None:
-        self._scores = pa.output_stream(scores) if scores else None
-        self._alerts = pa.output_stream(alerts) if alerts else None
-        self._names: list[str] = []
-        self._cells = pa.array([], pa.string())
-        if self._scores:
-            self._scores.write(b"timestamp,entity,score,threshold,anomalous\n")
-
-    def observe(self, outcome: Outcome) -> None:
-        if self._alerts:
-            self._alerts.write(b"".join(alert.encode() + b"\n" for alert in outcome.alerts))
-        if self._scores and len(outcome.vectors):
-            self._scores.write(self._lines(outcome))
-
-    def close(self) -> None:
-        for stream in filter(None, [self._scores, self._alerts]):
-            stream.close()
-
-    def _lines(self, outcome: Outcome) -> pa.Buffer:
-        entity, scores = outcome.vectors.entity, outcome.scores
-        if entity.values != self._names:
-            self._names = list(entity.values)
-            self._cells = spreadsheet_cells(pa.array(self._names, pa.string()))
-        lines = pc.binary_join_element_wise(
-            _rfc3339(outcome.vectors.time),
-            self._cells.take(entity.codes),
-            *(pa.array(x, mask=~np.isfinite(x)).cast(pa.string()) for x in (scores.score, scores.threshold)),
-            pa.array(["0\n", "1\n"]).take(scores.anomalous.view(np.uint8)),
-            ",",
-            null_handling="replace",
-        )
-        return lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
-
-
-def _rfc3339(times: Floats) -> pa.Array:
-    changes = np.diff(times, prepend=np.nan) != 0
-    moments = pa.array(np.round(times[changes] * 1e6).astype(np.int64), pa.timestamp("us")).cast(pa.string())
-    moments = pc.ascii_rtrim(pc.ascii_rtrim(moments, "0"), ".")
-    moments = pc.binary_join_element_wise(pc.binary_replace_slice(moments, 10, 11, "T"), "Z", "")
-    return moments.take(changes.cumsum() - 1)
