@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from streamkm.detector.layout import ABSORBED, CHANGE, SAMPLE, Record, Records
-from streamkm.detector.limits import Signs
+from streamkm.detector.layout import ABSORBED, CHANGE, MODE, SAMPLE, SEASON, Record, Records
 from streamkm.detector.patterns import add, hour_bit, recur
 from streamkm.detector.season import daily
-from streamkm.detector.simd import clip, known, least, load, most, store, where
-from streamkm.detector.tuning import DAY, HOUR, QUIET_ROWS, YOUTH
+from streamkm.detector.signs import Signs
+from streamkm.detector.simd import clip, fill, known, least, load, most, store, where
+from streamkm.detector.tuning import DAY, HOUR, KNEE, QUIET_ROWS, WINSOR, YOUTH
 from streamkm.jit import lean_kernel
 
 _FEWEST_ROWS = 6  # of a change that lasts
@@ -15,44 +15,49 @@ _RECENT_ROWS = 32
 
 
 @lean_kernel
-def extend(entity: Record, trails: Records, rows: Records, time: float, excess: float, bounds: Signs) -> None:
-    """Add a flagged row."""
+def extend(
+    blocks: Records, entity: Record, trails: Records, rows: Records, excess: float, bounds: Signs
+) -> None:
+    """Count a row towards the entity's excursion, or towards its end."""
+    if excess <= 1:
+        entity.quiet += entity.flagged > 0
+        return
     if not entity.flagged:
-        entity.start, entity.lasted, entity.hours, entity.worst = time, 0, 0, 0
+        entity.start, entity.lasted, entity.hours, entity.worst = entity.time, 0, 0, 0
         for sign in range(len(bounds)):
             entity.limits[sign] = bounds[sign]
-    entity.flagged += 1
-    entity.quiet = 0
-    entity.hours |= hour_bit(time)
-    for b in range(len(trails)):
-        trail, row = trails[b], rows[b]
-        value = where(load(row.counted), load(row.value), np.nan)
-        gap, change = value - load(row.expected), abs(value - load(trail.level))
-        if entity.flagged == 1:
-            store(trail.low, np.inf)
-            store(trail.high, -np.inf)
-            store(trail.shift, 0)
-            store(trail.jitter, 0)
-        if excess > entity.worst:
-            store(trail.peak, value)
-            store(trail.gap, gap)
-        store(trail.low, least(value, load(trail.low)))
-        store(trail.high, most(value, load(trail.high)))
-        rate = 1 / min(entity.flagged / 2 + 0.5, _RECENT_ROWS)
-        store(trail.shift, load(trail.shift) + rate * where(known(gap), gap - load(trail.shift), 0))
-        if entity.flagged > 1:  # the first change is the onset itself
-            store(
-                trail.jitter, load(trail.jitter) + rate * where(known(change), change - load(trail.jitter), 0)
-            )
+    entity.flagged, entity.quiet = entity.flagged + 1, 0
+    entity.hours |= hour_bit(entity.time)
+    for b in range(len(blocks)):
+        _outline(blocks[b], trails[b], rows[b], entity.flagged, excess > entity.worst)
     entity.worst = max(entity.worst, excess)
 
 
 @lean_kernel
-def settle(
-    model: Record, blocks: Records, entity: Record, trails: Records, elapsed: float, lasting: float
-) -> bool:
+def _outline(block: Record, trail: Record, row: Record, flagged: int, peak: bool) -> None:
+    value = where(load(row.counted), load(row.value), np.nan)
+    gap, change = value - load(row.expected), abs(value - load(trail.last))
+    if flagged == 1:  # the first change is the onset itself
+        change = fill(np.nan)
+        store(trail.low, np.inf)
+        store(trail.high, -np.inf)
+        store(trail.shift, 0)
+        store(trail.jitter, 0)
+    if peak:
+        store(trail.peak, value)
+        store(trail.gap, gap)
+    away = where(most(abs(gap) > KNEE * load(block.spread[MODE]), peak), value, np.nan)
+    store(trail.low, least(away, load(trail.low)))
+    store(trail.high, most(away, load(trail.high)))
+    rate = 1 / min(flagged / 2 + 0.5, _RECENT_ROWS)
+    store(trail.shift, load(trail.shift) + rate * where(known(gap), gap - load(trail.shift), 0))
+    store(trail.jitter, load(trail.jitter) + rate * where(known(change), change - load(trail.jitter), 0))
+
+
+@lean_kernel
+def settle(model: Record, blocks: Records, entity: Record, trails: Records, lasting: float) -> bool:
     """End the excursion if it is over or has lasted, and tell whether it has become normal."""
-    entity.lasted += min(elapsed, HOUR) if entity.flagged > 1 else 0
+    entity.lasted += min(entity.elapsed, HOUR) if entity.flagged > 1 else 0
     if entity.quiet >= QUIET_ROWS:
         entity.flagged = 0
         return recur(model, blocks, entity, trails)
@@ -63,7 +68,7 @@ def settle(
         _absorb(model, blocks[b], trails[b])
     model.youth, model.span = YOUTH, min(model.span, max(SAMPLE, DAY / model.step))
     model.fitted = model.due = model.rows
-    entity.flagged, entity.score = 0, 0
+    entity.flagged = entity.stale = entity.score = 0
     return True
 
 
@@ -81,6 +86,7 @@ def _absorb(model: Record, block: Record, trail: Record) -> None:
         store(block.variance[view], most(load(block.variance[view]), noise * noise))
     offset = load(trail.level) - daily(block, model.time)
     store(trail.offset, where(known(offset), offset, 0))
+    store(block.misfits[0], where(abs(shift) > load(block.spread[SEASON]), WINSOR, load(block.misfits[0])))
     store(trail.calm, load(trail.level))
     for view in range(CHANGE):
         store(trail.drift[view], 0)

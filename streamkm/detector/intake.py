@@ -6,11 +6,12 @@ import numpy as np
 
 from streamkm.arrays import Codes, Floats, Ints
 from streamkm.detector.layout import OPENING, Record, Records
-from streamkm.detector.simd import LANES, known, load, store
+from streamkm.detector.simd import LANES, known, load, store, total
 from streamkm.detector.tuning import WARM
 from streamkm.jit import lean_kernel
 
 _FARTHEST = 1e18
+U = np.uint64  # an unsigned index needs no test for counting from the end
 
 
 class Cells(NamedTuple):
@@ -25,17 +26,21 @@ class Cells(NamedTuple):
 def locate(cells: Cells, row: int, blocks: Records, rows: Records) -> int:
     """Find each lane's cell, and count the values that have no lane."""
     start, metric, value, code, cell = cells
-    strangers = 0
-    for at in range(start[row], start[row + 1]):
-        if code[metric[at]] and not np.isnan(value[at]):
-            strangers += cell[code[metric[at]]] < 0  # once, even if the row holds a metric twice
-            cell[code[metric[at]]] = at
+    first, strangers = start[row], 0
+    for at in range(U(first), U(start[row + 1])):
+        name = U(code[U(metric[at])])
+        if name and not np.isnan(value[at]):
+            strangers += cell[name] < 0  # once, even if the row holds a metric twice
+            cell[name] = at
     for b in range(len(blocks)):
         for lane in range(LANES):
-            rows[b].cell[lane] = cell[blocks[b].metric[lane]]
-            strangers -= rows[b].cell[lane] >= 0
-    for at in range(start[row], start[row + 1]):
-        cell[code[metric[at]]] = -1
+            name = U(blocks[b].metric[lane])
+            found, cell[name] = cell[name], -1
+            rows[b].cell[lane] = found
+            strangers -= found >= 0
+    if strangers:
+        for at in range(first, start[row + 1]):
+            cell[code[metric[at]]] = -1
     return strangers
 
 
@@ -45,7 +50,7 @@ def read(values: Floats, block: Record, trail: Record, row: Record, learn: bool)
         row.value[lane] = np.nan
         if row.cell[lane] < 0:
             continue
-        value = values[row.cell[lane]]
+        value = values[U(row.cell[lane])]
         if block.seen[lane] < OPENING:
             if learn:
                 _open(block, lane, value)
@@ -80,11 +85,17 @@ def _open(block: Record, lane: int, value: float) -> None:
 
 
 @lean_kernel
-def write(block: Record, row: Record, blame: float, expected: Floats, share: Floats) -> None:
-    """Give the cells of warm metrics their expected values, and their shares of `blame` if there is any."""
-    for lane in range(LANES):
-        if row.cell[lane] >= 0 and block.seen[lane] >= WARM:
-            gain = block.gain[lane]
-            expected[row.cell[lane]] = block.origin[lane] + row.expected[lane] / (gain or 1.0)
-            if blame:
-                share[row.cell[lane]] = row.blame[lane] / blame
+def write(blocks: Records, rows: Records, expected: Floats, share: Floats, anomalous: bool) -> None:
+    """Give the cells of warm metrics their expected values and, on an anomalous row, their shares."""
+    whole = 0.0
+    for b in range(len(blocks) * anomalous):
+        whole += total(load(rows[b].blame) * load(rows[b].blame))
+    for b in range(len(blocks)):
+        block, row = blocks[b], rows[b]
+        for lane in range(LANES):
+            if row.cell[lane] >= 0 and block.seen[lane] >= WARM:
+                expected[U(row.cell[lane])] = block.origin[lane] + row.expected[lane] / (
+                    block.gain[lane] or 1.0
+                )
+                if whole:
+                    share[row.cell[lane]] = row.blame[lane] ** 2 / whole

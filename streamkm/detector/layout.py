@@ -47,6 +47,7 @@ MODEL = np.dtype(
         ("time", "f8"),
         ("step", "f8"),  # the usual seconds between rows
         ("youth", "f8"),  # seconds of it left
+        ("memory", "f8"),  # in rows
         ("span", "f8"),  # the rows that the sample stands for
         ("due", "i8"),  # the row of the next refit
         ("fitted", "i8"),  # and of the last
@@ -59,6 +60,7 @@ MODEL = np.dtype(
         ("warm", "f8"),  # from 0 to 1
         ("scatter", "f8"),  # the inertia of the last refit, in its own units
         ("inertia", "f8"),
+        ("astray", "f8"),  # the share of recent rows that were flagged
         ("movement", "f8"),
         ("drift", "f8"),  # its peaks, as of the last refit
         ("means", "f8", len(SIGNS)),  # the recent mean of each sign
@@ -129,7 +131,10 @@ BLOCK = np.dtype(
 ENTITY = np.dtype(
     [
         ("time", "f8"),
+        ("elapsed", "f8"),  # since the row before
+        ("step", "f8"),  # and how long that usually is
         ("score", "f8"),
+        ("stale", "i8"),  # rows since the last ordinary one
         ("cluster", "i4"),
         # The excursion that it is in
         ("flagged", "i4"),  # rows; 0 where there is none
@@ -146,6 +151,7 @@ ENTITY = np.dtype(
 TRAIL = np.dtype(
     [
         ("metric", "i4", LANES),  # as in the block, once the entity has sent that metric
+        _lanes("missed"),  # rows
         _lanes("last"),
         _lanes("level"),
         _lanes("calm"),  # the level, leaving excursions out
@@ -172,6 +178,7 @@ ROW = np.dtype(
         _lanes("white", len(VIEWS)),
         _lanes("drift", CHANGE),
         _lanes("misfits", 2),
+        _lanes("leap"),  # from the calm level
         _lanes("blame"),
         _lanes("probe"),
     ],

@@ -15,7 +15,7 @@ from streamkm.detector.refit import refit
 from streamkm.detector.settings import DetectorSettings, rescaled
 from streamkm.detector.shelves import Label, ModelShelf, Shelf
 from streamkm.detector.simd import LANES
-from streamkm.detector.stream import ADMIT, REFIT, Batch, Policy, State, run
+from streamkm.detector.stream import ADMIT, REFIT, Batch, Policy, State, by_slot, run
 from streamkm.detector.vocabulary import Vocabulary
 from streamkm.records import Scores
 from streamkm.rows import Vectors
@@ -49,6 +49,7 @@ class Models:
             float(settings.new_normal_after),
             settings.max_metrics,
             any(not rule.ignore for rule in settings.rules),
+            self._vocabulary.rules,
         )
         self._scratch = np.zeros((2, _MOST_BLOCKS), ROW)
         self._cell = np.full(1, -1)
@@ -63,18 +64,19 @@ class Models:
         codes = self._vocabulary.translate(vectors.metric.values)
         self._cell = grown(self._cell, len(self._vocabulary.names), -1)
         learn = np.ones(len(vectors), bool) if learn is None else learn
-        batch = Batch(vectors.model.codes, vectors.entity.codes, vectors.time, learn)
+        # Models are independent, unless an entity can move from one to another.
+        slots, shared = vectors.model.codes, vectors.model is not vectors.entity
+        order = np.arange(len(vectors)) if shared else by_slot(slots, len(self.by_model.heads))
+        batch = Batch(slots, vectors.entity.codes, vectors.time, learn, order)
         cells = Cells(vectors.start, vectors.metric.codes, vectors.value, codes, self._cell)
-        row, rules = 0, self._vocabulary.rules
-        while row < len(vectors):
-            need, row, left_out = run(
-                self._state(), self._policy, rules, batch, cells, self._scratch, scores, row
-            )
+        turn, policy = 0, self._policy._replace(rules=self._vocabulary.rules)
+        while turn < len(vectors):
+            need, turn, left_out = run(self._state(), policy, batch, cells, self._scratch, scores, turn)
             self.left_out += left_out
             if need == ADMIT:
-                self._admit(vectors, codes, row)
+                self._admit(vectors, codes, order[turn])
             elif need == REFIT:
-                self._refit(batch.model[row - 1])
+                self._refit(slots[order[turn - 1]])
         return scores
 
     def health(self, slots: Ints) -> Health:
@@ -83,7 +85,8 @@ class Models:
         warm = heads["warm"][slots]
         known = np.where(warm >= 1, 1, np.nan)
         recent, usual = (_shares(heads[name][slots]) for name in ("recent", "usual"))
-        shift = abs(recent - usual).sum(axis=1) / 2
+        astray = heads["astray"][slots]
+        shift = astray + (1 - astray) * abs(recent - usual).sum(axis=1) / 2
         inertia, movement = heads["inertia"][slots], heads["movement"][slots]
         return Health(warm, known * inertia, known * movement, known * shift, recent)
 

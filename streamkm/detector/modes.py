@@ -6,12 +6,14 @@ import numpy as np
 
 from streamkm.alerts import Mode
 from streamkm.arrays import Codes, Floats
+from streamkm.detector.clusters import nearest
 from streamkm.detector.layout import (
     ABSORBED,
     ACCEPTED,
     ALL_HOURS,
     DAY_HOURS,
     FREE,
+    MODE,
     OPENING,
     RECURRING,
     REJECTED,
@@ -22,9 +24,8 @@ from streamkm.detector.layout import (
 )
 from streamkm.detector.patterns import add, holds, identify
 from streamkm.detector.refit import standardised
-from streamkm.detector.score import nearest
 from streamkm.detector.shelves import Label, ModelShelf
-from streamkm.detector.tuning import HOUR
+from streamkm.detector.tuning import HOUR, KNEE
 
 _STANDINGS: dict[int, Literal["learned", "accepted", "rejected"]] = {
     RECURRING: "learned",
@@ -95,10 +96,16 @@ class Modes:
         model, blocks = self._model, self._blocks
         if not self.ids() or not (rows := self._rows(values))["counted"].any():
             return None
-        holding = [p for p in np.flatnonzero(model["standing"] != FREE) if holds(blocks, rows, p)]
+        trails = self._excursion(rows, time)
+        size = np.nan_to_num(abs(trails["gap"]) / blocks["spread"][:, MODE])
+        far = size > max(2 * KNEE, size.max() / 4)
+        known = np.flatnonzero(model["standing"] != FREE)
+        holding = [
+            p for p in known if holds(blocks, rows, p) and not np.isnan(blocks["low"][:, p][far]).any()
+        ]
         if holding:
             pattern = max(holding, key=lambda p: model["standing"][p])
-        elif (pattern := add(model, blocks, self._excursion(rows, time), standing, time)) < 0:
+        elif (pattern := add(model, blocks, trails, standing, time)) < 0:
             return None
         if standing == REJECTED and model["standing"][pattern] == ABSORBED:
             self._unlearn(pattern)

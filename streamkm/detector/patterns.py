@@ -5,6 +5,7 @@ import numpy as np
 from streamkm.detector.layout import (
     ACCEPTED,
     ALL_HOURS,
+    CHANGE,
     DAY_HOURS,
     MODE,
     PATTERNS,
@@ -13,7 +14,7 @@ from streamkm.detector.layout import (
     Record,
     Records,
 )
-from streamkm.detector.simd import Lanes, fill, known, largest, least, load, most, store, where
+from streamkm.detector.simd import Lanes, clip, fill, known, largest, least, load, most, store, where
 from streamkm.detector.tuning import DAY, HOUR, KNEE, LIKENESS, RECURRENCES, UNPUNCTUAL
 from streamkm.jit import lean_kernel
 
@@ -27,11 +28,12 @@ def hour_bit(time: float) -> int:
 
 @lean_kernel
 def holds(blocks: Records, rows: Records, pattern: int) -> bool:
-    outside = fill(0)
+    outside = bounded = fill(0)
     for b in range(len(blocks)):
         value, low = load(rows[b].value), load(blocks[b].low[pattern])
+        bounded += known(low)
         outside += known(low) - (low <= value) * (value <= load(blocks[b].high[pattern]))
-    return not largest(outside)
+    return bool(largest(bounded) and not largest(outside))
 
 
 @lean_kernel
@@ -63,11 +65,11 @@ def add(model: Record, blocks: Records, trails: Records, standing: int, time: fl
         size = max(size, largest(most(abs(load(trails[b].gap)) / load(blocks[b].spread[MODE]), 0)))
     for b in range(len(blocks)):
         block, trail = blocks[b], trails[b]
-        spread, gap = load(block.spread[MODE]), abs(load(trail.gap))
-        margin = where(gap / spread >= min(KNEE, size / 2), _margin(block, trail), np.nan)
+        low, high = _box(block, trail)
+        involved = abs(load(trail.gap)) / load(block.spread[MODE]) >= min(KNEE, size / 2)
         store(block.peak[place], load(trail.peak))
-        store(block.low[place], load(trail.low) - margin)
-        store(block.high[place], load(trail.high) + margin)
+        store(block.low[place], where(involved, low, np.nan))
+        store(block.high[place], where(involved, high, np.nan))
     return place
 
 
@@ -92,12 +94,11 @@ def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bo
     model.latest[pattern] = entity.start
     for b in range(len(blocks)):
         block, trail = blocks[b], trails[b]
-        margin = _margin(block, trail)
+        low, high = _box(block, trail)
         # A metric that took no part this time was there by chance before.
-        involved = abs(load(trail.gap)) > load(block.spread[MODE])
-        low = least(load(trail.low) - margin, load(block.low[pattern]))
-        store(block.low[pattern], where(involved, low, np.nan))
-        store(block.high[pattern], most(load(trail.high) + margin, load(block.high[pattern])))
+        involved = abs(load(trail.gap)) > 2 * load(block.spread[MODE])
+        store(block.low[pattern], where(involved, least(low, load(block.low[pattern])), np.nan))
+        store(block.high[pattern], where(involved, most(high, load(block.high[pattern])), np.nan))
     if model.occurrences[pattern] < RECURRENCES:
         return False
     model.standing[pattern] = RECURRING
@@ -106,10 +107,16 @@ def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bo
 
 
 @lean_kernel
-def _margin(block: Record, trail: Record) -> Lanes:
-    """Room for noise and for a somewhat other size, but never so much that the box reaches normal rows."""
-    gap = abs(load(trail.gap))
-    return least(most(KNEE * load(block.spread[MODE]), LIKENESS / 2 * gap), LIKENESS * gap)
+def _box(block: Record, trail: Record) -> tuple[Lanes, Lanes]:
+    """The excursion's range, with room for noise and for a somewhat other size, but well clear of normal."""
+    gap, noise = (
+        load(trail.gap),
+        most(load(block.spread[MODE]), least(load(block.spread[CHANGE]), 2 * load(block.spread[MODE]))),
+    )
+    margin = KNEE * noise + LIKENESS / 2 * abs(gap)
+    low, high = load(trail.low) - margin, load(trail.high) + margin
+    edge = load(trail.peak) - gap + clip(gap / 2, (KNEE + 1) * noise)
+    return where(gap > 0, most(low, edge), low), where(gap > 0, high, least(high, edge))
 
 
 @lean_kernel

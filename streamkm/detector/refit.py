@@ -3,10 +3,10 @@
 import numpy as np
 
 from streamkm.arrays import Floats
+from streamkm.detector.clusters import nearest
 from streamkm.detector.layout import CHANGE, CLUSTERS, ROW, SHAPED, Record, Records
 from streamkm.detector.limits import fix_drift
 from streamkm.detector.scaling import decorrelate, rescale
-from streamkm.detector.score import nearest
 from streamkm.detector.simd import LANES, clip, fill, known, largest, least, load, store, total, where
 from streamkm.detector.tuning import FITTED, REFIT_ROWS, REGULAR
 from streamkm.jit import kernel
@@ -116,7 +116,7 @@ def _swap(model: Record, blocks: Records, centroids: Reals, shares: Floats, near
     model.reach = CLUSTERS
     while not model.ids[model.reach - 1]:
         model.reach -= 1
-    model.movement, model.batched = moved, 0
+    model.movement, model.batched = max(moved, model.movement / 2), 0
 
 
 @kernel
