@@ -107,7 +107,7 @@ class Pipeline:
         with self.lock:
             alerts: list[Alert] = []
             replies = [self._teacher.obey(command, step.shard, alerts) for command in step.commands]
-            merged = self._merger.merge(arrivals, step.final, None if self._in_order(step) else step.now)
+            merged = self._merger.merge(arrivals, step.final, step.now, self._in_order(step))
             samples = self._population.admit(merged, lambda slot: (slot, "anomaly") in self.incidents.open)
             self._population.archive.touch("assembler", self._assembler.waiting())
             drained = step.drained and not len(self._merger)

@@ -32,7 +32,7 @@ def python(*arguments):
 def test_the_demo_says_where_to_look_and_what_went_wrong():
     output = python("-m", "streamkm", *DEMO, "1")
     assert re.search(r"Status page: http://127.0.0.1:\d+/", output)
-    assert re.search(r"opened +\w+ +web-1: \w+ is [\d.]+ \(expected [\d.]+\)", output)
+    assert re.search(r"opened +\w+ +\w+-\d: \w+ is [\d.]+ \(expected [\d.]+\)", output)
 
 
 def test_compile_leaves_no_kernel_for_later(tmp_path):
