@@ -15,8 +15,8 @@ from streamkm.assemble.reorder import SAMPLE
 from streamkm.assemble.settings import AssembleSettings
 from streamkm.assemble.tracks import TRACK
 from streamkm.detector.layout import BLOCK, ENTITY, MODEL, TRAIL
-from streamkm.detector.simd import LANES
 from streamkm.rows import Kind, Samples, Series
+from streamkm.simd import LANES
 
 MANY = 8  # values of a tag from which aggregating over it is suggested
 SLACK = 3  # memory that assembly's lists take, for each byte in them

@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamkm.detector.layout import SHAPED, Record, Records
-from streamkm.detector.simd import fill, known, least, load, store, total, where
 from streamkm.detector.tuning import HOP
 from streamkm.jit import lean_kernel
+from streamkm.simd import fill, known, least, load, store, total, where
 
 
 @lean_kernel

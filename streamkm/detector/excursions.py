@@ -6,9 +6,9 @@ from streamkm.detector.layout import ABSORBED, CHANGE, MODE, SAMPLE, SEASON, Rec
 from streamkm.detector.patterns import add, hour_bit, recur
 from streamkm.detector.season import daily
 from streamkm.detector.signs import Signs
-from streamkm.detector.simd import clip, fill, known, least, load, most, store, where
 from streamkm.detector.tuning import DAY, HOUR, KNEE, QUIET_ROWS, WINSOR, YOUTH
 from streamkm.jit import lean_kernel
+from streamkm.simd import clip, fill, known, least, load, most, store, where
 
 _FEWEST_ROWS = 6  # of a change that lasts
 _RECENT_ROWS = 32

@@ -3,8 +3,8 @@
 import numpy as np
 
 from streamkm.detector.layout import CHANGE, REJECTED, Record, Records
-from streamkm.detector.simd import LANES, load, store
 from streamkm.jit import lean_kernel
+from streamkm.simd import LANES, load, store
 
 
 @lean_kernel

@@ -6,9 +6,9 @@ import numpy as np
 
 from streamkm.arrays import Codes, Floats, Ints
 from streamkm.detector.layout import OPENING, Record, Records
-from streamkm.detector.simd import LANES, known, load, store, total
 from streamkm.detector.tuning import WARM
 from streamkm.jit import lean_kernel
+from streamkm.simd import LANES, known, load, store, total
 
 _FARTHEST = 1e18
 U = np.uint64  # an unsigned index needs no test for counting from the end

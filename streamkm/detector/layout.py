@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamkm.detector.simd import LANES
+from streamkm.simd import LANES
 
 Record = Any
 Records = NDArray[Any]

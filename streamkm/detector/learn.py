@@ -6,7 +6,6 @@ from streamkm.detector.layout import ALL_HOURS, BATCH, MODE, SAMPLE, Record, Rec
 from streamkm.detector.moments import standardise, weigh_swings, weigh_tails
 from streamkm.detector.scaling import rescale, warming
 from streamkm.detector.season import close, note
-from streamkm.detector.simd import clip, known, largest, least, load, store, where
 from streamkm.detector.tuning import (
     DAY,
     FEWEST_ROWS,
@@ -20,6 +19,7 @@ from streamkm.detector.tuning import (
 )
 from streamkm.jit import lean_kernel
 from streamkm.kmeans.minibatch import step
+from streamkm.simd import clip, known, largest, least, load, store, where
 
 _EVEN = np.ones(BATCH)
 

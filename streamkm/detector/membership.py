@@ -5,8 +5,8 @@ import zlib
 import numpy as np
 
 from streamkm.detector.layout import BLOCK, FREE, Record, Records
-from streamkm.detector.simd import LANES
 from streamkm.detector.tuning import ABSENCE, FIRST_FIT, WARM, YOUTH
+from streamkm.simd import LANES
 
 _BLANK: Record = np.zeros(1, BLOCK)[0]
 _BLANK["whitening"] = np.eye(LANES)

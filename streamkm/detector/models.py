@@ -14,11 +14,11 @@ from streamkm.detector.modes import Modes, View
 from streamkm.detector.refit import refit
 from streamkm.detector.settings import DetectorSettings, rescaled
 from streamkm.detector.shelves import Label, ModelShelf, Shelf
-from streamkm.detector.simd import LANES
 from streamkm.detector.stream import ADMIT, REFIT, Batch, Policy, State, by_slot, run
 from streamkm.detector.vocabulary import Vocabulary
 from streamkm.records import Scores
 from streamkm.rows import Vectors
+from streamkm.simd import LANES
 
 _MOST_BLOCKS = 10_000 // LANES  # under any `max_metrics`, today's or that of saved state
 

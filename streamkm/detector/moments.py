@@ -3,9 +3,9 @@
 import numpy as np
 
 from streamkm.detector.layout import CHANGE, MODE, SEASON, Record, Records
-from streamkm.detector.simd import LANES, Lanes, clip, fill, known, least, load, most, root, store, where
 from streamkm.detector.tuning import LONE_FLOOR, RANGE, WARM, WILDEST, WINSOR
 from streamkm.jit import lean_kernel
+from streamkm.simd import LANES, Lanes, clip, fill, known, least, load, most, root, store, where
 
 _PAIRED = 4  # the covariance learns from one row in this many
 

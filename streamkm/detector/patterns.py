@@ -14,9 +14,9 @@ from streamkm.detector.layout import (
     Record,
     Records,
 )
-from streamkm.detector.simd import Lanes, clip, fill, known, largest, least, load, most, store, where
 from streamkm.detector.tuning import DAY, HOUR, KNEE, LIKENESS, RECURRENCES, UNPUNCTUAL
 from streamkm.jit import lean_kernel
+from streamkm.simd import Lanes, clip, fill, known, largest, least, load, most, store, where
 
 _FREQUENT_ROWS = 500
 

@@ -7,12 +7,12 @@ from streamkm.detector.clusters import nearest
 from streamkm.detector.layout import CHANGE, CLUSTERS, ROW, SHAPED, Record, Records
 from streamkm.detector.limits import fix_drift
 from streamkm.detector.scaling import decorrelate, rescale
-from streamkm.detector.simd import LANES, clip, fill, known, largest, least, load, store, total, where
 from streamkm.detector.tuning import FITTED, REFIT_ROWS, REGULAR
 from streamkm.jit import kernel
 from streamkm.kmeans.distance import Reals, pack
 from streamkm.kmeans.lloyd import lloyd
 from streamkm.kmeans.seeding import plus_plus, uniforms
+from streamkm.simd import LANES, clip, fill, known, largest, least, load, store, total, where
 
 _ROWS_A_CLUSTER = 10
 _ITERATIONS = 4  # the mini-batch steps go on from there

@@ -2,7 +2,9 @@
 
 from streamkm.detector.layout import CHANGE, MODE, PLAIN, SEASON, Record
 from streamkm.detector.season import seasonal
-from streamkm.detector.simd import (
+from streamkm.detector.tuning import KNEE, OUTER
+from streamkm.jit import lean_kernel
+from streamkm.simd import (
     LANES,
     Lanes,
     clip,
@@ -16,8 +18,6 @@ from streamkm.detector.simd import (
     total,
     where,
 )
-from streamkm.detector.tuning import KNEE, OUTER
-from streamkm.jit import lean_kernel
 
 _FARTHEST = 1e12  # in spreads; its square is still a float32
 

@@ -3,7 +3,6 @@
 import numpy as np
 
 from streamkm.detector.layout import CHANGE, MODE, PLAIN, SEASON, SHAPED, Record
-from streamkm.detector.simd import LANES, fill, largest, least, load, most, root, store, where
 from streamkm.detector.tuning import (
     FOLLOW,
     MISFIT,
@@ -17,6 +16,7 @@ from streamkm.detector.tuning import (
     WARM,
 )
 from streamkm.jit import kernel, lean_kernel
+from streamkm.simd import LANES, fill, largest, least, load, most, root, store, where
 
 _GAUSSIAN = 1.35  # a tail up to this may be chance
 _WANDERING = 1.15  # a metric's deviation as a multiple of its changes: 0.92 for white noise

@@ -1,9 +1,9 @@
 """What each metric does at this hour: on most days, and a week ago."""
 
 from streamkm.detector.layout import DAY_HOURS, SEASON, WEEK_HOURS, Record
-from streamkm.detector.simd import Lanes, clip, known, load, most, root, store, total, where
 from streamkm.detector.tuning import HOUR, JITTER, PROFILE_RATE, WINSOR
 from streamkm.jit import lean_kernel
+from streamkm.simd import Lanes, clip, known, load, most, root, store, total, where
 
 _DAILY, _WEEKLY = range(2)
 

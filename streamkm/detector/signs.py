@@ -7,7 +7,17 @@ import numpy as np
 from streamkm.detector.clusters import nearest, place
 from streamkm.detector.layout import CHANGE, MODE, PLAIN, SEASON, Record, Records
 from streamkm.detector.residuals import compare, standard
-from streamkm.detector.simd import (
+from streamkm.detector.tuning import (
+    DRIFT_FLOOR,
+    DRIFT_RATE,
+    KNEE,
+    SMOOTHING,
+    STALE_ROWS,
+    SUDDEN_KNEE,
+    WARM,
+)
+from streamkm.jit import lean_kernel
+from streamkm.simd import (
     Lanes,
     clip,
     fill,
@@ -21,16 +31,6 @@ from streamkm.detector.simd import (
     total,
     where,
 )
-from streamkm.detector.tuning import (
-    DRIFT_FLOOR,
-    DRIFT_RATE,
-    KNEE,
-    SMOOTHING,
-    STALE_ROWS,
-    SUDDEN_KNEE,
-    WARM,
-)
-from streamkm.jit import lean_kernel
 
 Signs = tuple[float, float, float, float]
 

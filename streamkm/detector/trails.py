@@ -4,9 +4,9 @@ import numpy as np
 
 from streamkm.detector.layout import CHANGE, MODE, SEASON, Record, Records
 from streamkm.detector.season import daily
-from streamkm.detector.simd import clip, known, load, store, where
 from streamkm.detector.tuning import DAY, LEVEL_RATE, OFFSET_TIME, WINSOR
 from streamkm.jit import lean_kernel
+from streamkm.simd import clip, known, load, store, where
 
 _GAP = 4  # rows without a metric, after which its level says nothing
 _WAKE = 8.0  # in spreads, the most by which a level may lag: one wild value leaves no long wake

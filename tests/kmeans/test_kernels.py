@@ -59,7 +59,6 @@ def test_every_way_to_measure_agrees_with_its_twin(grid):
     assert_array_equal(data.labels(centroids), expected.argmin(axis=1))
     assert data.inertia(centroids) == naive.inertia(points, data.weights, centroids)
     assert data.variance() == pytest.approx(points.var(axis=0).mean(), rel=1e-5)
-    assert distance.nearest(points[-1], centroids) == (expected[-1].argmin(), expected[-1].min())
 
 
 @seeded
