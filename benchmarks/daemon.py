@@ -18,7 +18,7 @@ from benchmarks import peers
 from benchmarks.measure import Result, every_core
 from benchmarks.traffic import Message, Topic, client, messages, topic
 from streamkm.simulate.fleet import Fleet
-from tests.fixtures_kafka import Daemon
+from tests.fixtures_kafka import Daemon, until
 
 ENTITIES, METRICS = 1000, 16
 WARM, TIMED, VARIANT = 600, 1024, 200  # steps
@@ -84,8 +84,7 @@ def _rate(daemon: Daemon, source: Topic, batch: Sequence[Message], **producer: o
     before, start = _vectors(daemon), time.clock_gettime(clock)
     release()
     wait(daemon, source)
-    if (scored := _vectors(daemon) - before) != len(batch):
-        raise RuntimeError(f"The daemon scored {scored} of {len(batch)} messages:\n{daemon.log()}")
+    until(lambda: _vectors(daemon) - before == len(batch))  # the last rows may wait a moment for stragglers
     return len(batch) / (time.clock_gettime(clock) - start)
 
 
