@@ -143,19 +143,23 @@ tests:
   - name: drift is weighted by models, so a small replica does not speak for the fleet
     interval: 1m
     input_series:
-      - {series: 'streamkm_drift{job="streamkm", instance="a", kind="shift"}', values: 0.99x200}
-      - {series: 'streamkm_models{job="streamkm", instance="a", state="warm"}', values: 1x200}
-      - {series: 'streamkm_drift{job="streamkm", instance="b", kind="shift"}', values: 0.3x99 0.9x100}
-      - {series: 'streamkm_models{job="streamkm", instance="b", state="warm"}', values: 99x200}
+      - {series: 'streamkm_drift{job="streamkm", instance="a", kind="shift"}', values: 0.99x400}
+      - {series: 'streamkm_models{job="streamkm", instance="a", state="warm"}', values: 1x400}
+      - {series: 'streamkm_drift{job="streamkm", instance="b", kind="shift"}', values: 0.3x99 0.9x100 0.3x200}
+      - {series: 'streamkm_drift{job="streamkm", instance="b", kind="movement"}', values: 0.9x299 2x100}
+      - {series: 'streamkm_models{job="streamkm", instance="b", state="warm"}', values: 99x400}
     alert_rule_test:
       - {alertname: StreamkmDrifting, eval_time: 99m}
-      - alertname: StreamkmDrifting
+      - &drifting
+        alertname: StreamkmDrifting
         eval_time: 170m
         exp_alerts:
           - exp_labels: {job: streamkm, severity: info}
             exp_annotations:
               summary: The fleet behaves unlike what its models have learned.
               runbook_url: docs/runbook.md#streamkmdrifting
+      - {alertname: StreamkmDrifting, eval_time: 299m}
+      - {<<: *drifting, eval_time: 370m}
 
   - name: lost ground shows for half an hour, even if it came before the first scrape
     interval: 1m

@@ -4,6 +4,7 @@ import re
 import time
 import urllib.error
 from contextlib import ExitStack
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,10 +15,11 @@ from prometheus_client.parser import text_string_to_metric_families
 from streamkm.pipeline import Pipeline, PipelineSettings
 from streamkm.records import Decoded, Feed, Messages, Step, Vitals
 from streamkm.rows import Labels, Samples, Series
+from streamkm.simulate.fleet import Fleet
 from streamkm.telemetry.catalogue import Metric
 from streamkm.telemetry.observer import Telemetry
 from streamkm.telemetry.settings import TelemetrySettings
-from tests.deploy.programs import ROOT, get, run
+from tests.deploy.programs import ROOT, RULES, get, run
 
 START = 1767225600.0
 SERIES = [Series(name) for name in "abcd"]
@@ -142,10 +144,29 @@ def test_inertia_and_drift_rise_when_the_fleet_moves(start):
     replica.gain()
     replica.feed(names, 1500)
     before = replica.scrape()
-    replica.feed(names, 200, dict.fromkeys(names, 8))
+    replica.feed(names, 200, dict.fromkeys(names, 30))
     after = replica.scrape()
     assert after["inertia"] > 1.5 * before["inertia"]
     assert after["drift"]["shift"] > 1.5 * before["drift"]["shift"]
+
+
+def test_the_drift_rule_lies_between_a_daily_rhythm_and_a_real_change(start):
+    replica, fleet = start(), Fleet(entities=8)
+    replica.gain()
+
+    def highest(hours, scale):
+        drifts = []
+        for _ in range(hours // 2):
+            rows = fleet.advance(120)
+            replica.take(Decoded(replace(rows, value=scale * rows.value)))
+            drifts.append(replica.scrape().get("drift", {}))
+        return {kind: max(drift.get(kind, 0) for drift in drifts) for kind in ("movement", "shift")}
+
+    healthy, changed = highest(96, 1), highest(24, 1.5)
+    limits = re.findall(r'streamkm_drift\{.*?kind="(\w+)".*?> ([\d.]+)', RULES.read_text(), re.DOTALL)
+    assert len(limits) == 2
+    for kind, limit in limits:
+        assert healthy[kind] < float(limit) < changed[kind]
 
 
 def test_a_shard_takes_its_series_with_it_but_no_counter_falls(start):

@@ -82,7 +82,10 @@ groups:
         expr: |
           sum by (job, namespace) (
             streamkm_drift{job="streamkm", kind="shift"} * ignoring (kind, state) streamkm_models{job="streamkm", state="warm"}
-          ) / sum by (job, namespace) (streamkm_models{job="streamkm", state="warm"}) > 0.5
+          ) / sum by (job, namespace) (streamkm_models{job="streamkm", state="warm"}) > 0.65
+          or sum by (job, namespace) (
+            streamkm_drift{job="streamkm", kind="movement"} * ignoring (kind, state) streamkm_models{job="streamkm", state="warm"}
+          ) / sum by (job, namespace) (streamkm_models{job="streamkm", state="warm"}) > 1.3
         for: 1h
         labels: {severity: info}
         annotations:
