@@ -10,12 +10,12 @@ import numpy as np
 
 from streamkm.arrays import Floats, Ints
 from streamkm.assemble.assembler import WAIT
-from streamkm.assemble.catalog import GUESSED, LEVEL, SKIPPED, Catalog
+from streamkm.assemble.catalog import GUESSED, PRESUMED, SKIPPED, Catalog
 from streamkm.assemble.reorder import SAMPLE
 from streamkm.assemble.settings import AssembleSettings
 from streamkm.assemble.tracks import TRACK
 from streamkm.detector.layout import BLOCK, ENTITY, MODEL, TRAIL
-from streamkm.rows import Kind, Samples, Series
+from streamkm.rows import Samples, Series
 from streamkm.simd import LANES
 
 MANY = 8  # values of a tag from which aggregating over it is suggested
@@ -61,9 +61,9 @@ def survey(samples: Samples, whole: bool) -> Survey:
     rises, falls = tally(stepped[after > before]), tally(stepped[after < before])
     resets = tally(stepped[(after >= 0) & (after < before / 2)])
     entity, code = np.divmod(np.unique(track), len(series))
-    kinds = {series[one].name: (treatments[one], series[one].kind) for one in np.unique(code)}
+    kinds = {series[one].name: treatments[one] for one in np.unique(code)}
     names = sorted(kinds)
-    falling = [n for n in names if kinds[n][0] == GUESSED and falls[n] >= max(EVIDENCE, rises[n] / 4)]
+    falling = [n for n in names if kinds[n] == GUESSED and falls[n] >= max(EVIDENCE, rises[n] / 4)]
     kept = treatments[code] != SKIPPED
     widths = np.unique(entity[kept], return_counts=True)[1]
     fullest = np.bincount(entity[kept], minlength=1).argmax()
@@ -73,16 +73,16 @@ def survey(samples: Samples, whole: bool) -> Survey:
         widest=int(widths.max(initial=0)),
         interval=interval,
         regular=regular,
-        counters=[name for name in names if kinds[name][0] > LEVEL and name not in falling],
+        counters=[name for name in names if kinds[name] > PRESUMED and name not in falling],
         rising=[
             name
             for name in names
-            if kinds[name] == (LEVEL, Kind.UNTYPED)
+            if kinds[name] == PRESUMED
             and falls[name] == resets[name]
             and rises[name] >= max(EVIDENCE, 20 * resets[name])
         ],
         falling=falling,
-        skipped=[name for name in names if kinds[name][0] == SKIPPED],
+        skipped=[name for name in names if kinds[name] == SKIPPED],
         repeated=_repeated([series[one] for one in code[kept & (entity == fullest)]]),
     )
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from streamkm.arrays import Arrays, Codes, Ints, from_json, grown, to_json
 from streamkm.assemble.buckets import Output, Timing
-from streamkm.assemble.catalog import FALLING, RISING, Catalog, revived
+from streamkm.assemble.catalog import FALLING, RESET, REVEALED, RISING, Catalog, revived
 from streamkm.assemble.clocks import ENTITY, UNSEEN
 from streamkm.assemble.combine import combine
 from streamkm.assemble.lists import Lists
 from streamkm.assemble.reorder import MOST_HELD, SAMPLE, Place, join
 from streamkm.assemble.settings import MOST_SERIES, AssembleSettings
 from streamkm.assemble.tracks import EVICTED, EXCLUDED, FINDINGS, REASONS, SET_BACK, TRACK, Book
-from streamkm.assemble.whole import Batch, convert
+from streamkm.assemble.whole import Batch, Converted, convert
 from streamkm.rows import Labels, Rows, Samples, Vectors
 
 WAIT, PATIENCE = 30.0, 1.5  # in seconds and in buckets, where no wait is set
@@ -24,6 +24,8 @@ SPARE_NAMES = 50_000  # series that the catalog may gain before those no longer 
 _FINDINGS = {
     RISING: "{!r} has only risen for hundreds of samples. If it is a running total, add it to "
     "assemble.counters; otherwise it may be a leak or a filling disk",
+    RESET: "{!r} only rose and then fell to near zero, as a running total does, so its rate is watched "
+    "from now on. Add it to assemble.counters or assemble.gauges to settle this",
     FALLING: "{!r} is named like a running total but often falls, so it is taken as it is. "
     "Add it to assemble.gauges or assemble.counters to settle this",
 }
@@ -121,13 +123,16 @@ class Assembler:
         self._swept = float(arrays["swept"][0])
 
     def _convert(self, samples: Samples, batch: Batch) -> Vectors:
-        timely = np.empty(len(samples), bool)
-        rates = np.empty(0) if self._catalog.levels_only else samples.value.copy()
-        row = 0
+        size, row = len(samples.value), 0
+        timely, treatments, rates = out = Converted(
+            np.empty(len(samples), bool), np.zeros(size, np.uint8), np.empty(size)
+        )
         while row < len(samples):
-            row = convert(self._book(), batch, row, timely, rates)
-        if len(rates):
-            samples = replace(samples, value=rates)
+            row = convert(self._book(), batch, row, self._catalog.levels_only, out)
+        if treatments.max(initial=0):
+            codes = np.where(treatments == REVEALED, ~batch.metric, batch.metric)
+            metric = Labels(codes, samples.metric.values)
+            samples = replace(samples, metric=metric, value=np.where(treatments, rates, samples.value))
         return self._named(samples if timely.all() else samples.take(np.flatnonzero(timely)), batch.series)
 
     def _join(self, samples: Samples, batch: Batch, now: float | None, drained: bool, final: bool) -> Vectors:
@@ -167,6 +172,8 @@ class Assembler:
         """Turn series into metrics. `series` gives the catalog's code for each of the rows' codes."""
         catalog = self._catalog
         start, codes, values = rows.start, rows.metric.codes, rows.value
+        if codes.min(initial=0) < 0:
+            catalog.reveal(series[~codes[codes < 0]])
         if not (self._whole and catalog.verbatim and catalog.aligned):
             start, codes, values, excluded = combine(
                 start, codes, values, series, catalog.entries, catalog.metrics

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamkm.arrays import Codes, Floats, Ints, grown
-from streamkm.assemble.catalog import DELTA, LEVEL
+from streamkm.assemble.catalog import DELTA, PRESUMED, REVEALED
 from streamkm.assemble.lists import Records
 from streamkm.assemble.tracks import expire
 from streamkm.jit import lean_kernel
@@ -33,7 +33,7 @@ class Output(NamedTuple):
     """Closed buckets. The arrays serve call after call, as fresh memory costs more than filling it."""
 
     vectors: Records  # VECTOR
-    series: Codes
+    series: Codes  # inverted where REVEALED
     values: Floats
     used: Ints  # vectors, values
 
@@ -96,13 +96,10 @@ def close(slot: int, entity: Any, timing: Timing, tracks: Records, span: Any, ou
         track = tracks[item]
         alive = is_alive(track, time)
         recent = alive and time - track.time <= timing.carry
-        if (recent and (track.treatment == LEVEL or track.seen > 1)) or (
-            track.treatment == DELTA and not alive
-        ):
-            output.series[size], output.values[size] = (
-                track.series,
-                track.amount / track.weight if alive else 0.0,
-            )
+        known = track.treatment <= PRESUMED or track.seen > 1
+        if (recent and known) or (track.treatment == DELTA and not alive):
+            output.series[size] = ~track.series if track.treatment == REVEALED else track.series
+            output.values[size] = track.amount / track.weight if alive else 0.0
             size += 1
     vector = output.vectors[output.used[0]]
     vector.entity, vector.model, vector.time = slot, entity.model, time

@@ -13,10 +13,11 @@ from streamkm.assemble import known
 from streamkm.assemble.settings import AssembleSettings
 from streamkm.rows import Kind, Series
 
-# Treatments. A GUESSED counter is one by its name alone, and its values may prove that wrong.
-SKIPPED, LEVEL, TOTAL, GUESSED, DELTA = range(5)
+# Treatments; those up to PRESUMED give levels. Values may prove a name misleading: a GUESSED counter that
+# often falls becomes a LEVEL, and a PRESUMED level that rises until a reset is REVEALED as a counter.
+SKIPPED, LEVEL, PRESUMED, TOTAL, GUESSED, REVEALED, DELTA = range(7)
 # Findings about a series, each reported once.
-RISING, FALLING = 1, 2
+RISING, FALLING, RESET = 1, 2, 4
 OPERATIONS = ("mean", "sum", "min", "max")
 
 ENTRY = np.dtype(
@@ -24,6 +25,7 @@ ENTRY = np.dtype(
         ("key", "i8"),  # orders an entity's series in the same way, whichever came first
         ("rank", "i4"),  # where in that order it was last found, which is the first place to look
         ("metric", "i4"),
+        ("rate", "i4"),  # the metric that it becomes once REVEALED, or -1 until that is needed
         ("treatment", "u1"),
         ("found", "u1"),
         ("reported", "u1"),
@@ -103,6 +105,14 @@ class Catalog:
     def title(self, code: int) -> str:
         return title(*self.series[code][:2])
 
+    def reveal(self, codes: Codes) -> None:
+        """Give these series a metric for their rates, which must not be compared with their levels."""
+        for code in set(codes[self.entries["rate"][codes] < 0].tolist()):
+            level = self.entries["metric"][code]
+            rate = self.entries["rate"][code] = self._metric(f"rate({self.names[level]})")
+            self.metrics[rate] = self.metrics[level]
+            self.verbatim = False
+
     def _add(self, series: Series) -> int:
         code = self._codes[series] = len(self.series)
         self.series.append(series)
@@ -128,9 +138,9 @@ class Catalog:
 
         digest = hashlib.blake2b(to_json(self.series[code]).tobytes(), digest_size=7).digest()
         self.entries = grown(self.entries, code + 1)
-        self.entries[code] = (int.from_bytes(digest), 0, metric, treatment, 0, 0)
+        self.entries[code] = (int.from_bytes(digest), 0, metric, -1, treatment, 0, 0)
         self.verbatim &= bool(shown) and metric == code and not series.per
-        self.levels_only &= treatment <= LEVEL
+        self.levels_only &= treatment <= PRESUMED
         return code
 
     def _metric(self, name: str) -> int:
@@ -142,10 +152,11 @@ class Catalog:
 
     def _typed(self, series: Series) -> Series:
         """Recognise the sum and count of an untyped histogram."""
-        stem, _, part = series.name.rpartition("_")
+        stem, _, part = series.name.replace(".", "_").rpartition("_")
         untyped = series.kind == Kind.UNTYPED and not self._whole and not self._gauges.match(series.name)
-        if untyped and part in ("sum", "count") and self._histograms.match(stem.replace(".", "_")):
-            return series._replace(kind=Kind.COUNTER, per=f"{stem}_count" if part == "sum" else "")
+        if untyped and part in ("sum", "count") and self._histograms.match(stem):
+            count = series.name.removesuffix("sum") + "count"
+            return series._replace(kind=Kind.COUNTER, per=count if part == "sum" else "")
         return series
 
     def _wanted(self, series: Series, spellings: Sequence[str]) -> bool:
@@ -154,6 +165,8 @@ class Catalog:
         if self._whole or self._chosen.match(*spellings):
             return True
         bucket = series.name.endswith("bucket") and "le" in dict(series.tags)
+        stem, _, bound = series.name.partition(".")  # Telegraf names a bucket's field by its bound
+        bucket |= self._histograms.match(stem) and bool(re.fullmatch(r"[0-9][-+.e0-9]*|\+Inf", bound))
         return not bucket and not self._noise.match(series.name.replace(".", "_"))
 
     def _treatment(self, series: Series, spellings: Sequence[str]) -> int:
@@ -164,5 +177,6 @@ class Catalog:
         if series.kind == Kind.COUNTER or self._counters.match(*spellings):
             return TOTAL
         name = series.name.replace(".", "_")
-        guessed = self._known_counters.match(name) and not self._known_gauges.match(name)
-        return GUESSED if series.kind == Kind.UNTYPED and guessed else LEVEL
+        if series.kind == Kind.GAUGE or self._known_gauges.match(name):
+            return LEVEL
+        return GUESSED if self._known_counters.match(name) else PRESUMED

@@ -16,6 +16,7 @@ ENTITY = np.dtype(
         ("step", "f8"),  # the usual time between vectors; 0 until it is known
         ("gap", "f8"),  # between the last two whole vectors, or the longest between samples, up to a minute
         ("rows", "i8"),  # whole vectors: how many there were
+        ("climbing", "i8"),  # whole vectors: a level is rising, so every row is looked at
         # The rest is for buckets.
         ("horizon", "f8"),  # samples before this time are in buckets, and more of them are late
         ("opened", "f8"),  # the time of the open bucket's first sample, or NaN
@@ -27,7 +28,7 @@ ENTITY = np.dtype(
     ],
     align=True,
 )
-UNSEEN = np.array((-np.inf, -np.inf, np.nan, 0, 0, 0, -np.inf, np.nan, np.nan, np.nan, 0, 0, 0), ENTITY)
+UNSEEN = np.array((-np.inf, -np.inf, np.nan, 0, 0, 0, 0, -np.inf, np.nan, np.nan, np.nan, 0, 0, 0), ENTITY)
 
 
 @lean_kernel

@@ -16,6 +16,7 @@ def combine(
 ) -> tuple[Ints, Codes, Floats, int]:
     """Give the rows' new `start`, codes and values, and the number of values left out.
 
+    An inverted code stands for its series' rate.
     A missing value makes a sum missing, which would otherwise show a fall that did not happen.
     The `count` and `value` of `metrics` are working space; counts are zero before and after.
     """
@@ -25,7 +26,8 @@ def combine(
     for row in range(len(start) - 1):
         distinct = 0
         for cell in range(start[row], start[row + 1]):
-            code, value = entries[series[codes[cell]]].metric, values[cell]
+            code, value = codes[cell], values[cell]
+            code = entries[series[code]].metric if code >= 0 else entries[series[~code]].rate
             if code < 0:
                 excluded += 1
                 continue

@@ -16,7 +16,7 @@ COUNTERS = [
     *_each("net_", "ip_* icmp_* icmpmsg_* tcp_* udp_* udplite_*"),
     *_each("diskio_", "reads writes read_bytes write_bytes read_time write_time io_time weighted_io_time"),
     *_each("diskio_", "merged_reads merged_writes"),
-    *_each("kernel_", "context_switches interrupts processes_forked disk_pages_in disk_pages_out"),
+    *_each("kernel_", "context_switches interrupts processes_forked disk_pages_* ksm_full_scans"),
     *_each("kernel_vmstat_", "pg* pswp* numa_* compact_* thp_* oom_kill"),
     *_each("cpu_time_", "user system idle nice iowait irq softirq steal guest guest_nice active"),
     *_each("swap_", "in out"),
@@ -27,8 +27,10 @@ COUNTERS = [
     *_each("nginx_", "accepts handled requests"),
     *_each("redis_", "total_commands_processed total_connections_received total_net_* used_cpu_*"),
     *_each("redis_", "keyspace_hits keyspace_misses evicted_keys expired_keys rejected_connections"),
+    *_each("redis_", "sync_full sync_partial_* master_repl_offset cmdstat_calls cmdstat_usec"),
     *_each("postgresql_", "xact_* blks_* tup_* deadlocks conflicts temp_files temp_bytes"),
     *_each("docker_container_", "net_rx_* net_tx_* cpu_usage_in_* cpu_usage_system cpu_throttling_*"),
+    *_each("docker_container_", "blkio_io_service* mem_*pgfault mem_*pgmajfault mem_*pgpgin mem_*pgpgout"),
     *_each("kubernetes_", "*_rx_bytes *_tx_bytes *_rx_errors *_tx_errors *_core_nanoseconds *_page_faults"),
     *_each("*_memstats_", "total_alloc* mallocs frees lookups num_gc pause_total_ns"),
     # node_exporter
@@ -36,6 +38,7 @@ COUNTERS = [
     # Metricbeat
     *_each("system_network_", "in_* out_*"),
     *_each("system_diskio_", "read_bytes read_count read_time write_bytes write_count write_time io_time"),
+    *_each("system_memory_", "page_stats_pg* *swap_in_* *swap_out_* swap_readahead_*"),
     *_each("system_", "cpu_*_ticks core_*_ticks process_cpu_*_ticks process_cpu_total_value"),
 ]
 
@@ -53,7 +56,8 @@ HISTOGRAMS = _each("*_", "seconds milliseconds microseconds ms bytes duration la
 NOISE = [
     # Clocks
     *_each("*", "uptime uptime_* boot_time* start_time* timestamp timestamp_* last_gc last_gc_time*"),
-    *_each("*", "_seconds_created _bytes_created"),
+    *_each("*", "_seconds_created _bytes_created _created_at _started_at _finished_at"),
+    *_each("redis_", "lru_clock rdb_last_save_time*"),
     *_each("node_", "time_seconds time_zone_* timex_* textfile_mtime_seconds"),
     # Identifiers, and the collector's own bookkeeping
     *_each("*_", "info pid ppid pgid"),

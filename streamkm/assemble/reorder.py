@@ -185,4 +185,4 @@ def _add(book: Book, slot: int, sample: Any) -> None:
         entity.opened, entity.backfill = sample.time, True
     entity.latest, entity.lacking = sample.time, False
     entity.backfill &= sample.backfill
-    note(entry, observe(track, sample.time, sample.value, entity.opened, entity.step, 1.0), book.tally)
+    note(entry, observe(track, sample.time, sample.value, entity.opened, entity.step), book.tally)

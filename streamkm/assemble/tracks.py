@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamkm.arrays import Ints
-from streamkm.assemble.catalog import DELTA, FALLING, GUESSED, LEVEL, RISING, TOTAL
+from streamkm.assemble.catalog import DELTA, FALLING, GUESSED, LEVEL, PRESUMED, RESET, REVEALED, RISING
 from streamkm.assemble.clocks import far, paced
 from streamkm.assemble.lists import Arena, Records, reserve
 from streamkm.jit import lean_kernel
 
 RISES = 400  # samples without a fall after which a level is reported as rising
-TRIAL, FALLS = 32, 4  # a guessed counter that falls this often in its first samples is a level
+CLIMB = 16  # and after which a fall to near zero is a reset
+FALLS = 4  # falls after which a series of unknown type is certainly a level
+TRIAL = 32  # samples after which a counter by name is believed
 FORGOTTEN = 3600.0  # seconds of absence after which a series gives up its place
 
 TRACK = np.dtype(
@@ -19,7 +21,8 @@ TRACK = np.dtype(
         ("series", "i4"),
         ("treatment", "u1"),
         ("seen", "u1"),  # samples, up to TRIAL
-        ("moves", "u2"),  # of a level, rises since it last fell; of a guessed counter, falls
+        ("falls", "u2"),  # while its type is in doubt
+        ("rises", "i8"),  # since it last fell
         ("time", "f8"),  # of the last sample
         ("last", "f8"),
         ("gap", "f8"),  # between the last two samples
@@ -84,41 +87,33 @@ def place_of(book: Book, slot: int, series: int) -> int:
         tracks[item] = tracks[item - 1]
     span.stop += 1
     track = tracks[place]
-    track.series, track.treatment, track.seen, track.moves = series, book.entries[series].treatment, 0, 0
+    track.series, track.treatment = series, book.entries[series].treatment
+    track.seen = track.falls = track.rises = 0
     track.time, track.last = -np.inf, np.nan
     track.gap = track.pace = track.amount = track.weight = 0.0
     return place
 
 
 @lean_kernel
-def observe(track: Any, time: float, value: float, opened: float, step: float, stride: float) -> int:
-    """Add a later sample to the bucket that began at `opened`, and give any finding about the series.
-
-    A level's sample stands for `stride` of them.
-    """
-    gap, change, finding = time - track.time, value - track.last, 0
-    if track.time < opened:
+def observe(track: Any, time: float, value: float, opened: float, step: float) -> int:
+    """Add a later sample to the bucket that began at `opened`, and give any finding about the series."""
+    gap, change, treatment = time - track.time, value - track.last, track.treatment
+    in_doubt = treatment in (PRESUMED, REVEALED) or (treatment == GUESSED and track.seen < TRIAL)
+    finding = _fall(track, value) if in_doubt and change < 0 else 0
+    track.rises = (change >= 0) * (track.rises + (change > 0))
+    if track.time < opened or (track.treatment > PRESUMED) != (treatment > PRESUMED):
         track.amount = track.weight = 0.0
-    if track.treatment == GUESSED and track.seen < TRIAL and change < 0:
-        track.moves += 1
-        if track.moves >= FALLS:
-            track.treatment, finding = LEVEL, FALLING
 
-    if track.treatment == LEVEL:
+    if track.treatment <= PRESUMED:
         track.amount += value
         track.weight += 1
-        track.moves = (change >= 0) * min(track.moves + stride * (change > 0), RISES)
-        finding |= RISING * (track.moves == RISES)
+        finding |= RISING * (track.rises >= RISES)
     elif track.treatment == DELTA and gap < np.inf:
         # A sparse series says nothing while it is zero, so its amount belongs to the last step alone.
         usual = max(track.pace, step)
         track.amount += value
         track.weight += usual if 0 < 1.5 * usual < gap else gap
-    elif (
-        track.treatment in (TOTAL, GUESSED)
-        and change >= 0
-        and gap < (far(track.pace) if track.pace else np.inf)
-    ):
+    elif change >= 0 and gap < (far(track.pace) if track.pace else np.inf):
         track.amount += change
         track.weight += gap
 
@@ -128,6 +123,20 @@ def observe(track: Any, time: float, value: float, opened: float, step: float, s
         track.gap = gap
     track.time, track.last, track.seen = time, value, min(track.seen + 1, TRIAL)
     return finding
+
+
+@lean_kernel
+def _fall(track: Any, value: float) -> int:
+    """Weigh a fall of a series whose type is in doubt."""
+    guessed = track.treatment == GUESSED
+    if not guessed and track.rises >= CLIMB and 0 <= value < track.last / 4:
+        track.treatment, track.falls = REVEALED, 0
+        return RESET
+    track.falls += 1
+    if track.falls < FALLS:
+        return 0
+    track.treatment = LEVEL
+    return FALLING if guessed else 0
 
 
 @lean_kernel

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamkm.arrays import Bools, Codes, Floats, Ints
-from streamkm.assemble.catalog import LEVEL, SKIPPED
+from streamkm.arrays import Bools, Bytes, Codes, Floats, Ints
+from streamkm.assemble.catalog import PRESUMED, REVEALED, SKIPPED
 from streamkm.assemble.clocks import advance, paced, set_back
 from streamkm.assemble.tracks import LATE, Book, expire, is_cramped, note, observe, place_of, restart
 from streamkm.jit import lean_kernel
 
 # Levels are tracked only to see whether they keep rising. A few rows in a row now and then show that, and
-# show the noise that rows far apart would hide. Each stands for STRIDE.
-CYCLE, WATCHED, STRIDE = 64, 4, 10.0
+# show the noise that rows far apart would hide. While one has risen SUSPECT times, every row is watched.
+CYCLE, WATCHED, SUSPECT = 64, 4, 6
 
 
 class Batch(NamedTuple):
@@ -28,12 +28,16 @@ class Batch(NamedTuple):
     series: Codes  # the catalog's code for each code of `metric`
 
 
-@lean_kernel
-def convert(book: Book, batch: Batch, first: int, timely: Bools, rates: Floats) -> int:
-    """Mark the timely rows and put their counters' rates into `rates`, which is empty if there are none.
+class Converted(NamedTuple):
+    timely: Bools  # by row
+    treatments: Bytes  # by value: 0 unless it is replaced
+    rates: Floats  # by value: what replaces it
 
-    Start at row `first`, and give the row at which the tracks ran out of room, or the number of rows.
-    """
+
+@lean_kernel
+def convert(book: Book, batch: Batch, first: int, levels_only: bool, out: Converted) -> int:
+    """Start at row `first`, and give the row at which the tracks ran out of room, or the number of rows."""
+    timely, treatments, rates = out
     tracks, entries = book.tracks.items, book.entries
     for row in range(first, len(batch.time)):
         if is_cramped(book.tracks, book.max_series):
@@ -51,24 +55,27 @@ def convert(book: Book, batch: Batch, first: int, timely: Bools, rates: Floats) 
         if 0 < gap < np.inf:
             entity.step, entity.gap = paced(entity.step, entity.gap, gap), gap
         entity.rows += 1
-        watched = entity.rows % CYCLE >= CYCLE - WATCHED
-        if not watched and not len(rates):
+        watched = entity.climbing or entity.rows % CYCLE >= CYCLE - WATCHED
+        if levels_only and not watched:
             continue
 
         for cell in range(batch.start[row], batch.start[row + 1]):
             series, value = batch.series[batch.metric[cell]], batch.value[cell]
             treatment = entries[series].treatment
-            if treatment == SKIPPED or (treatment == LEVEL and not watched) or np.isnan(value):
+            if treatment == SKIPPED or (treatment <= PRESUMED and not watched) or np.isnan(value):
                 continue
             place, rate = place_of(book, slot, series), np.nan
             if place >= 0:
                 track = tracks[place]
                 if time > track.time:
-                    stride = STRIDE if treatment == LEVEL else 1.0
-                    note(entries[series], observe(track, time, value, time, entity.step, stride), book.tally)
-                rate = track.amount / track.weight
-            if treatment != LEVEL:
-                rates[cell] = rate if np.isfinite(rate) else np.nan
+                    note(entries[series], observe(track, time, value, time, entity.step), book.tally)
+                treatment, rate = track.treatment, track.amount / track.weight
+            if treatment > PRESUMED:
+                treatments[cell], rates[cell] = treatment, rate if np.isfinite(rate) else np.nan
         if watched:
-            expire(tracks, book.tracks.spans[slot], time)
+            span, entity.climbing = book.tracks.spans[slot], False
+            expire(tracks, span, time)
+            for place in range(span.start, span.stop):
+                treatment, rises = tracks[place].treatment, tracks[place].rises
+                entity.climbing |= treatment == REVEALED or (treatment <= PRESUMED and rises >= SUSPECT)
     return len(batch.time)

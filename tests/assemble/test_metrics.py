@@ -82,10 +82,38 @@ def test_a_total_that_goes_up_and_down_is_a_level(whole):
 
 @both
 def test_a_value_that_keeps_rising_is_reported_once_and_left_as_it_is(whole):
-    rows = [Row(host, n, {"used": n, "flat": 1, "wave": n % 100}) for n in range(1000) for host in "ab"]
+    rows = [Row(host, n, {"used": n, "flat": 1, "wave": abs(n % 200 - 100)}) for n in range(1000) for host in "ab"]
     bench = assembled(rows, whole)
     assert bench.vectors[-1] == rows[-1]
     assert [notice.split(" has only risen")[0] for notice in bench.notices] == ["'used'"]
+
+
+@both
+def test_only_an_untyped_value_that_never_fell_is_revealed_by_a_reset(whole):
+    def values(n):
+        ramp, wave = n * (n < 300), abs(n - 100) * (n < 300)
+        cured = n if n < 300 else 5 + n % 2
+        return {
+            "served": n % 300,
+            "wave": wave,
+            "set": ramp,
+            Series("typed", kind=Kind.GAUGE): ramp,
+            "leak": cured,
+        }
+
+    rows = [Row("web", 10 * n, values(n)) for n in range(330)]
+    bench = Bench(whole, gauges="set").feed(rows[:310])
+    bench.restart()
+    bench.feed(rows[310:], final=True)
+    assert bench.vectors == assembled(rows, whole, gauges="set").vectors
+    assert bench.vectors[-1].values == {"rate(served)": 0.1, "wave": 0, "set": 0, "typed": 0, "leak": 6}
+    assert "'served' only rose and then fell" in bench.notices[0]
+
+
+def test_telegraf_s_form_of_a_prometheus_histogram():
+    fields = {"sum": 6, "count": 2, "0.25": 1, "+Inf": 2}
+    series = {f"rpc_seconds.{field}": gain for field, gain in fields.items()}
+    assert last(series | {"load.5": 0}) == {"rpc_seconds.mean": 3, "rpc_seconds.count": 2, "load.5": 1000}
 
 
 @both

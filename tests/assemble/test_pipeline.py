@@ -40,10 +40,24 @@ def test_the_fleet_gives_the_same_vectors_in_every_format(format, step):
 
 @pytest.mark.parametrize("format", ["json", "influx"])
 @pytest.mark.parametrize("noise", [0, 30])
-def test_a_counter_that_rises_steadily_and_is_reset_raises_no_alert(format, noise):
+@pytest.mark.parametrize(
+    ("name", "resets"), [("requests_total", [3000]), ("served", [3000]), ("served", [90, 260, 900])]
+)
+def test_a_counter_that_rises_steadily_and_is_reset_raises_no_alert(format, noise, name, resets):
     total = np.random.default_rng(1).normal(600, noise, 5000).cumsum()
-    total[3000:] -= total[2999] + 200
-    assert alerts(baseline({"requests_total": total}), format) == []
+    for row in resets:
+        total[row:] -= total[row] - 200
+    assert alerts(baseline({name: total}), format) == []
+
+
+@pytest.mark.parametrize("format", ["json", "influx"])
+def test_a_counter_known_by_its_reset_is_watched_as_a_rate(format):
+    gains = np.random.default_rng(1).normal(600, 30, 2000)
+    gains[1500:1520] = 6000
+    total = gains.cumsum()
+    total[700:] -= total[700]
+    cause = alerts(baseline({"served": total}, 2000), format)[0].causes[0]
+    assert (cause.metric, cause.value) == ("rate(served)", pytest.approx(100))
 
 
 @pytest.mark.parametrize("format", ["json", "influx"])
