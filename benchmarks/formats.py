@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from statistics import median
+from typing import Any
 
 import fastavro
 import msgspec
@@ -47,6 +48,7 @@ def run() -> Iterator[Result]:
     plain = _payloads(batches[0], "json")
     yield _decoded("json", plain)
     yield _decoded("json, shuffled keys", [json.dumps(_shuffled(json.loads(p))).encode() for p in plain])
+    yield _decoded("json, missing keys", [json.dumps(_thinned(json.loads(p))).encode() for p in plain])
     precise = replace(batches[0], value=batches[0].value * np.pi)
     yield _decoded("json, full-precision floats", _payloads(precise, "json"))
 
@@ -93,6 +95,12 @@ def _in_measurements(samples: Samples) -> Samples:
     """Rename the metrics so that Telegraf's formats carry eight fields a message, as its inputs do."""
     series = [Series(f"m{code // 8}.{old.name}") for code, old in enumerate(samples.metric.values)]
     return replace(samples, metric=Labels(samples.metric.codes, series))
+
+
+def _thinned(vector: dict[str, Any]) -> object:
+    return vector | {
+        "metrics": {key: value for key, value in vector["metrics"].items() if random.random() < 0.8}
+    }
 
 
 def _shuffled(value: object) -> object:

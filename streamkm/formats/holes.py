@@ -25,7 +25,8 @@ class Token(IntEnum):
     UINT64 = 9
     ZIGZAG = 10
     SCALAR = 11  # a JSON number, null or NaN
-    END = 12  # no hole: the template ends here
+    OPTIONAL = 12  # a SCALAR whose literal is its key; the two may be absent
+    END = 13  # no hole: the template ends here
 
 
 class Hole(NamedTuple):

@@ -168,6 +168,12 @@ CASES = {
             b"[%s, %s]" % (vector("a-1"), vector("a-2")),
         ],
     ),
+    "subsets": (
+        {},
+        [dump({"host": "a", "up": True, f"m{n}": n, "cpu": 0.5}) for n in range(8)]
+        + [vector(**{f"m{n}": n, f"m{n + 1}": 1}) for n in range(8)]
+        + [vector(m1=1, m5=None, m7=2), dump({"m1": 1, "host": "a", "m2": 2, "up": True})],
+    ),
     "flat": (example("flat") | {"model_by": ["site"]}, [dump(FLAT)]),
     "connect": (example("kafka-connect"), [dump(CONNECT)]),
     "metricbeat": (example("metricbeat"), [dump(METRICBEAT)]),

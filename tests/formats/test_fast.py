@@ -19,7 +19,19 @@ from streamkm.formats.settings import FORMATS, InputSettings
 from streamkm.records import Messages
 from streamkm.rows import Labels, Rows, Series
 from streamkm.simulate.encode import AVRO_SCHEMA, encode
-from tests.formats.corpus import CASES, NS, T0, decoder, dump, otlp, otlp_json, reasons, vector, whole
+from tests.formats.corpus import (
+    CASES,
+    NS,
+    T0,
+    TELEGRAF,
+    decoder,
+    dump,
+    otlp,
+    otlp_json,
+    reasons,
+    vector,
+    whole,
+)
 from tests.formats.fuzz import shuffled
 
 
@@ -110,6 +122,33 @@ def test_shuffled_keys_stay_on_the_compiled_path(options):
     payloads = [dump(shuffled(document, rng), **options) for _ in range(500)]
     assert general_count(payloads) == 1
     assert len(set(whole(decoder().decode(Messages.of(payloads)))[:-2])) == 1
+
+
+def some(values, rng, share):
+    return {key: value for key, value in values.items() if rng.random() < share}
+
+
+FORMS = {
+    "nested": ({}, lambda values: {"entity": "a", "timestamp": T0, "metrics": values}),
+    "flat": ({}, lambda values: {"host": "a", "ts": T0, "up": True, **values}),
+    "batch": ({}, lambda values: [{"host": "a", **values}, {"host": "b", **values}]),
+    "telegraf": ({"format": "telegraf-json"}, lambda values: TELEGRAF | {"fields": values}),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(("keys", "share", "separators"), [(16, 0.9, None), (100, 0.5, (",", ":"))])
+def test_subsets_of_keys_stay_on_the_compiled_path(form, keys, share, separators):
+    rng, (settings, document) = random.Random(0), FORMS[form]
+    values = {f"m{index}": index or None for index in range(keys)}
+    documents = [shuffled(document(some(values, rng, share)), rng) for _ in range(300)]
+    assert general_count([dump(one, separators=separators) + b"\n" for one in documents], **settings) <= 16
+
+
+def test_an_absent_key_may_uncover_another():
+    rng, values = random.Random(0), dict.fromkeys("abcdef", 1)
+    documents = [{"host": "h", "x": {"c": 2}, "y": some(values, rng, 0.7)} for _ in range(300)]
+    general_count(list(map(dump, documents)), mapping={"metrics": ["x.*", "y.*"]})
 
 
 def test_shuffled_fields_stay_on_the_compiled_path():

@@ -8,7 +8,7 @@ from streamkm.arrays import Bytes, Codes, Floats, Ints
 from streamkm.formats.columns import CELLS, MISSING, ROWS, Columns
 from streamkm.formats.fast.order import copy, sort_fields, sort_json
 from streamkm.formats.fast.scan import PADDING, U, signed
-from streamkm.formats.fast.templates import NONE, SAME
+from streamkm.formats.fast.templates import LOOSE, NONE, SAME
 from streamkm.formats.fast.walk import Scratch, walk
 from streamkm.formats.holes import Place, Syntax
 from streamkm.formats.values import LARGEST, LATEST, epoch
@@ -53,7 +53,7 @@ def match(
             text[U(size + at)] = 0
         rows, cells, missing = used[ROWS], used[CELLS], used[MISSING]
         for attempt in range(2):
-            verdict = _message(size, time[message], rules, tables, names, scratch, out)
+            verdict = _message(size, time[message], attempt, rules, tables, names, scratch, out)
             if verdict == READ:
                 break
             used[ROWS], used[CELLS], used[MISSING] = rows, cells, missing
@@ -73,13 +73,24 @@ def sort(size: int, syntax: int, scratch: Scratch) -> None:
 
 @lean_kernel
 def _message(
-    size: int, time: float, rules: Rules, tables: Tables, names: NameTable, scratch: Scratch, out: Columns
+    size: int,
+    time: float,
+    is_sorted: int,
+    rules: Rules,
+    tables: Tables,
+    names: NameTable,
+    scratch: Scratch,
+    out: Columns,
 ) -> int:
     nodes, literals, plans, _ = tables
     first_row, room = out.used[ROWS], rules.most_values
     at, place = 0, signed(Place.START.value)
     while at < size:
-        at, node = walk(nodes, literals, nodes[place].child, at, size, scratch)
+        start, node = at, NONE
+        for root in range(place, LOOSE * (1 + is_sorted), LOOSE):
+            at, node = walk(nodes, literals, nodes[root].child, start, size, scratch)
+            if node != NONE:
+                break
         if node == NONE:
             return UNKNOWN_SHAPE
         end = nodes[node]
@@ -131,14 +142,18 @@ def _write(
             return UNKNOWN_NAME
     model = entity if plan.model == NONE else plan.model
 
+    absent = 0
     for cell in range(plan.first, plan.last):
         hole = cells[U(cell)].hole
         value = cells[U(cell)].constant if hole == NONE else scratch.numbers[U(hole)]
         out.series[U(filled)], out.value[U(filled)] = cells[U(cell)].series, value + 0.0
-        filled += int(abs(value) <= LARGEST)
-    if whole and filled == out.used[CELLS]:
+        if abs(value) <= LARGEST:
+            filled += 1
+        elif hole != NONE:
+            absent += int(scratch.spans[hole, 0] == scratch.spans[hole, 1])
+    if (whole or absent) and filled == out.used[CELLS]:
         return DOUBTFUL
-    out.used[MISSING] += plan.last - plan.first - (filled - out.used[CELLS])
+    out.used[MISSING] += plan.last - plan.first - absent - (filled - out.used[CELLS])
     if not whole and row > first_row:
         row -= int(
             out.entity[row - 1] == entity and out.model[row - 1] == model and out.time[row - 1] == time

@@ -9,9 +9,10 @@ from streamkm.formats.fast.learn import MOST_HOLES, Learner
 from streamkm.formats.fast.match import UNKNOWN_NAME, UNKNOWN_SHAPE, Rules, match, sort
 from streamkm.formats.fast.order import MOST_MEMBERS
 from streamkm.formats.fast.scan import PADDING
-from streamkm.formats.fast.templates import Templates
+from streamkm.formats.fast.subsets import Families, is_sound, loosened
+from streamkm.formats.fast.templates import LOOSE, Template, Templates
 from streamkm.formats.fast.walk import Scratch
-from streamkm.formats.holes import Piece
+from streamkm.formats.holes import Piece, Syntax
 from streamkm.formats.parsers import Parser
 from streamkm.formats.points import RefusalError
 from streamkm.formats.settings import InputSettings
@@ -31,6 +32,7 @@ class FastPath:
         self.templates = Templates()
         self._parser, self._vocabulary = parser, vocabulary
         self._learner = Learner(parser, vocabulary)
+        self._families = Families()
         self._credit = float(_ALLOWANCE)
         limits = settings.limits
         self._longest_name = limits.name_length
@@ -71,7 +73,9 @@ class FastPath:
                 elif self._credit > 0 and len(piece.text) <= _LONGEST_PIECE and self._is_new(piece):
                     self._credit -= len(piece.text) + _OVERHEAD
                     for text in dict.fromkeys([piece.text, self._sorted(piece.text)]):
-                        self._add(piece._replace(text=text))
+                        template = self._add(piece._replace(text=text))
+                    if template and self._parser.syntax is Syntax.JSON:
+                        self._widen(piece, template)
 
     def _enrol(self) -> bool:
         """Give a code to the name that the kernel stopped at, if it is a valid one."""
@@ -83,9 +87,19 @@ class FastPath:
             self._vocabulary.of_name(name)
         return valid
 
-    def _add(self, piece: Piece) -> None:
+    def _add(self, piece: Piece) -> Template | None:
         if template := self._learner.template(piece):
-            self.templates.add(template, piece.before, piece.after)
+            self.templates.add(template, int(piece.before), piece.after)
+        return template
+
+    def _widen(self, piece: Piece, shape: Template) -> None:
+        union = self._families.union(piece.text, shape)
+        if not union or len(union) > min(_LONGEST_PIECE, self._rules.most_bytes):
+            return
+        self._credit -= len(union)
+        template = self._learner.template(piece._replace(text=self._sorted(union)))
+        if template and is_sound(template := loosened(template), piece, self._parser):
+            self.templates.add(template, piece.before + LOOSE, piece.after)
 
     def _is_new(self, piece: Piece) -> bool:
         return self.read(Messages.of([piece.head + piece.text + piece.tail]), 0, Columns.empty())[1]

@@ -15,6 +15,8 @@ from streamkm.formats.holes import Place, Token
 
 NONE = -1
 SAME = -2
+LOOSE = len(Place)
+"""Added to a place, the root of the templates with optional members, which are tried last."""
 
 
 class Reading(IntEnum):
@@ -87,14 +89,14 @@ class Templates:
         self._nodes, self._plans, self._cells = _Table(_NODE), _Table(_PLAN), _Table(_CELL)
         self._literals = _Table(np.dtype(np.uint8), PADDING)
         self.bytes = 0
-        self._nodes.add([(0, 0, Token.NOTHING, 0, 0, 0, NONE, NONE)] * len(Place))  # a root for each place
+        self._nodes.add([(0, 0, Token.NOTHING, 0, 0, 0, NONE, NONE)] * 2 * LOOSE)  # the roots
 
     @property
     def tables(self) -> tuple[NDArray[Any], ...]:
         return self._nodes.items, self._literals.items, self._plans.items, self._cells.items
 
-    def add(self, template: Template, before: Place, after: Place) -> None:
-        node = int(before)
+    def add(self, template: Template, root: int, after: Place) -> None:
+        node = root
         for blank in template.blanks:
             node = self._branch(node, blank)
         node = self._branch(node, Blank(template.ending, Token.END, Reading.NOTHING, 0), after)
@@ -117,7 +119,8 @@ class Templates:
             same_hole = child == after if token == Token.END else (token, reading, size) == hole
             if known == literal and same_hole:
                 return node
-            if shared := sum(takewhile(bool, map(eq, known, literal))):
+            shared = sum(takewhile(bool, map(eq, known, literal)))
+            if shared and Token.OPTIONAL not in (token, blank.token):
                 if shared < length or token != Token.NOTHING:
                     self._split(node, shared)
                 parent, literal = node, literal[shared:]

@@ -26,7 +26,7 @@ from streamkm.formats.holes import Place, Token
 from streamkm.jit import lean_kernel
 
 _NULL, _NAN = (U(int.from_bytes(text, "little")) for text in (b"null", b"NaN"))
-_MINUS = ord("-")
+_MINUS, _COMMA, _SPACE, _QUOTE, _BRACE, _UNBRACE = b'-, "{}'
 _ENDS_TAG = ends(b", ")
 
 
@@ -36,7 +36,7 @@ class Scratch(NamedTuple):
     name_length: Ints  # and this its length
     members: Ints
     forks: Ints  # (forks, 3): a node yet to try, with its position and count of holes
-    spans: Ints  # (holes, 2)
+    spans: Ints  # (holes, 2); empty for an absent member
     numbers: Floats  # by hole
 
 
@@ -55,7 +55,14 @@ def walk(
             index, at, holes = forks[pending, 0], forks[pending, 1], forks[pending, 2]
         node = nodes[U(index)]
         start = end = at + node.length
-        if start > size or not equal(text, at, literals, node.start, node.length):
+        if node.token == Token.OPTIONAL:
+            start = end = _next_member(text, at)
+            numbers[U(holes)] = nan
+            if 0 <= start <= size - node.length and equal(text, start, literals, node.start, node.length):
+                end, numbers[U(holes)] = _scalar(text, start + node.length)
+                end = end if end == FAILED else _next_member(text, end)
+            spans[U(holes), 0], spans[U(holes), 1] = start, end
+        elif start > size or not equal(text, at, literals, node.start, node.length):
             end = FAILED
         elif node.token == Token.END:
             if start == size or node.child != Place.END:
@@ -74,14 +81,30 @@ def walk(
 
 
 @lean_kernel
+def _next_member(text: Bytes, at: int) -> int:
+    """Where the object's next member starts, or the object ends."""
+    if text[U(at - 1)] in (_BRACE, _COMMA, _SPACE) or text[U(at)] == _UNBRACE:
+        return at
+    start = at + 1 + int(text[U(at + 1)] == _SPACE)
+    return start if text[U(at)] == _COMMA and text[U(start)] == _QUOTE else FAILED
+
+
+@lean_kernel
+def _scalar(text: Bytes, start: int) -> tuple[int, float]:
+    end, value = number(text, start)
+    if end == FAILED:
+        end = start + 4 if head(text, start, 4) == _NULL else end
+        end = start + 3 if head(text, start, 3) == _NAN else end
+    return end, value
+
+
+@lean_kernel
 def _hole(text: Bytes, start: int, size: int, token: int, reading: int, length: int) -> tuple[int, float]:
     """Where a hole ends, and its number if it has one."""
     if token == Token.SCALAR or token == Token.NUMBER:
-        end, value = number(text, start)
-        if end == FAILED and token == Token.SCALAR:
-            end = start + 4 if head(text, start, 4) == _NULL else end
-            end = start + 3 if head(text, start, 3) == _NAN else end
-        return FAILED if reading == Reading.NAME and text[U(start)] == _MINUS else end, value  # -0 is "0"
+        end, value = _scalar(text, start)
+        is_signed_name = reading == Reading.NAME and text[U(start)] == _MINUS  # -0 is "0"
+        return FAILED if is_signed_name or (token == Token.NUMBER and value != value) else end, value
     if token == Token.ZIGZAG:
         end, value = zigzag(text, start)
         return end if end <= size else FAILED, value
