@@ -110,7 +110,7 @@ class Feeder:
                 ledger.progress = replace(old, offsets=offsets, backfill=backfill)
                 self.rewind()
         if ledgers != self._reading:
-            offsets = {}
+            offsets = {}  # all shards read the control topic, each from its own offset
             for ledger in ledgers.values():
                 self._gate.present(ledger.progress.proof)
                 offsets |= {s: min(at, offsets.get(s, at)) for s, at in ledger.progress.offsets.items()}

@@ -35,18 +35,15 @@ class Recovery:
 
     def claim(self) -> Claim:
         started, names = time.monotonic(), self.layout.names
+        kafka, timeout = self.layout.kafka, self.layout.delivery.transaction_timeout
         options = {"auto_offset_reset": "earliest", "max_partition_fetch_bytes": 16 << 20}
         with clients.explained(), ExitStack() as on_failure:
-            writer = Writer(
-                self.layout.kafka,
-                names.transactional_id(self.shard),
-                self.layout.delivery.transaction_timeout,
-            )
+            writer = Writer(kafka, names.transactional_id(self.shard), timeout)
             on_failure.callback(writer.close)
             self.check()
             writer.fence()
             log.info("restoring a shard", extra={"shard": self.shard})
-            with closing(clients.consumer(self.layout.kafka, group_id=names.group, **options)) as consumer:
+            with closing(clients.consumer(kafka, group_id=names.group, **options)) as consumer:
                 try:
                     claim = self._restore(writer, consumer)
                 except StateError as error:
@@ -82,14 +79,8 @@ class Recovery:
         if entries:
             self._rerun(entries, available)
 
-        spans = {
-            source: available[source] for source in self.layout.sources(self.shard) if source in available
-        }
-        told = {
-            source: at
-            for source in spans
-            if (at := consumer.committed(clients.partition(source), timeout_ms=60_000))
-        }
+        spans = {one: available[one] for one in self.layout.sources(self.shard) if one in available}
+        told = {one: at for one in spans if (at := _committed(consumer, one))}
         if told and not pages:
             self._fault("state_lost", "the group has offsets but no stored state: learning the input again")
         progress, unseen = _resume(stored, told, spans)
@@ -145,6 +136,10 @@ class Recovery:
     def _fault(self, kind: str, message: str) -> None:
         self.vitals.faults[kind] += 1
         log.error(message, extra={"shard": self.shard, "fault": kind})
+
+
+def _committed(consumer: Any, source: str) -> int:
+    return consumer.committed(clients.partition(source), timeout_ms=60_000) or 0
 
 
 def _resume(

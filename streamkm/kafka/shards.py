@@ -1,5 +1,6 @@
 """The shards that this replica has open, kept in step with what the group assigns."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -45,8 +46,12 @@ class Shards:
                 if ledger.tend(leaving=shard not in wanted) and shard not in wanted:
                     self._drop(shard)
                     log.info("shard released", extra={"shard": shard})
-        if time.monotonic() >= self._calm:
-            for shard in set(wanted) - self.open.keys() - self._claims.keys():
+        if (
+            absent := set(wanted) - self.open.keys() - self._claims.keys()
+        ) and time.monotonic() >= self._calm:
+            if self._calm:
+                gc.collect()  # The error that ended a shard keeps its models alive, in a cycle.
+            for shard in absent:
                 self._claims[shard] = background(partial(self._claim, shard))
 
     @contextmanager

@@ -62,6 +62,7 @@ class Kafka:
                 if ledgers := {shard: one for shard, one in self._shards.open.items() if shard in wanted}:
                     yield from self._round(ledgers, stop)
                 elif not self._shards.open:
+                    self._rewind()
                     self._setback = ""
                     time.sleep(0.05)
         finally:
@@ -90,23 +91,25 @@ class Kafka:
         try:
             with clients.explained():
                 self._feeder = self._feeder or Feeder(self._layout, self._gate, self._vitals)
-                for self._work in self._feeder.work(ledgers):  # noqa: B020
-                    yield self._work.step
+                for work in self._feeder.work(ledgers):
+                    self._work = work
+                    yield work.step
                     if self._work or stop.is_set():
-                        break
-                else:
-                    self._setback = ""
-                    return
+                        self._rewind()
+                        return
+            self._setback = ""
         except (KafkaError, UnavailableError) as error:
             self._set_back(error)
+
+    def _rewind(self) -> None:
         if self._feeder:
             self._feeder.rewind()
-        yield None
-        time.sleep(1 if self._setback else 0)
 
     def _set_back(self, error: Exception) -> None:
+        self._rewind()
         self._setback = str(error)
         log.warning("the input cannot be read for now, and will be tried again", extra={"error": str(error)})
+        time.sleep(1)
 
     def _wanted(self) -> set[int]:
         """The state topic may have more partitions than there are shards."""

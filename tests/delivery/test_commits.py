@@ -1,5 +1,6 @@
 """Exactly once: every step of a commit may fail, and every replica may die."""
 
+import weakref
 from contextlib import closing
 from dataclasses import replace
 from itertools import count
@@ -133,13 +134,13 @@ def test_a_replica_whose_shard_was_claimed_writes_nothing_and_restores(warm):
     rig = warm
     replica = rig.start()
     rig.settle()
-    stale = replica.attached[0]
+    stale = weakref.ref(replica.attached[0].models)
     with closing(Writer(rig.config().kafka, rig.names.transactional_id(0), 30)) as usurper:
         usurper.fence()
     rig.send(100)
     rig.settle()
     assert replica.vitals.faults == {"fenced": 1}
-    assert replica.attached[0] is not stale
+    assert stale() is None  # or a restore would need twice the memory
     assert rig.alerts() == rig.replay()
 
 

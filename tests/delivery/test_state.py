@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import closing
+from threading import Event
 
 import pytest
 from hypothesis import given
@@ -11,6 +12,7 @@ from kafka import TopicPartition
 from streamkm.kafka import checkpoints, clients, journal
 from streamkm.kafka.journal import Manifest, Page, Progress
 from streamkm.kafka.store import Store
+from streamkm.pipeline import Pipeline
 from streamkm.snapshot import StateError
 from tests.delivery.rig import stories
 from tests.fixtures_kafka import create, produce, read, until
@@ -96,6 +98,18 @@ def test_steps_go_on_during_a_checkpoint_and_an_unfinished_one_is_cleared_away(s
         assert not replica.vitals.faults
     assert not unfinished & parts(rig).keys()
     assert rig.alerts() == rig.replay()
+
+
+def test_during_a_long_restore_a_replica_is_alive_unready_and_takes_part_in_rebalances(stopped, monkeypatch):
+    rig, restore, proceed = stopped, Pipeline.restore, Event()
+    monkeypatch.setattr(Pipeline, "restore", lambda *given: proceed.wait(120) and restore(*given))
+    owner = rig.start()
+    owner.until(lambda: owner.vitals.unready == "restoring shard 0")
+    beat, standby = owner.vitals.beat, rig.start().ready()
+    owner.until(lambda: owner.vitals.beat > beat and owner.vitals.rebalances > 1)
+    proceed.set()
+    owner.ready()
+    assert (list(owner.attached), standby.attached, owner.vitals.faults) == ([0], {}, {})
 
 
 def test_damaged_or_newer_state_is_an_error_and_is_left_untouched(stopped):
