@@ -9,7 +9,7 @@ import numpy as np
 
 from streamkm.arrays import Codes, Floats, Ints, grown
 from streamkm.assemble.catalog import DELTA, PRESUMED, REVEALED
-from streamkm.assemble.lists import Records
+from streamkm.assemble.lists import Records, U
 from streamkm.assemble.tracks import expire
 from streamkm.jit import lean_kernel
 
@@ -75,7 +75,7 @@ def has_ended(entity: Any, timing: Timing, tracks: Records, span: Any, time: flo
     if time < entity.latest + LULL or entity.lacking or not entity.step:
         return False
     for item in range(span.start, span.stop):
-        track = tracks[item]
+        track = tracks[U(item)]
         expected = track.time + track.pace
         if track.pace and is_alive(track, entity.opened) and not begins_next(entity, timing, track, expected):
             entity.lacking = True
@@ -91,23 +91,26 @@ def is_alive(track: Any, time: float) -> bool:
 @lean_kernel
 def close(slot: int, entity: Any, timing: Timing, tracks: Records, span: Any, output: Output) -> None:
     """Write the open bucket's vector, for which `output` has room."""
-    time, size = entity.opened, output.used[1]
+    time, step, size = entity.opened, entity.step, output.used[1]
+    in_step = True  # of all tracks; then the step stands and none expires
     for item in range(span.start, span.stop):
-        track = tracks[item]
+        track = tracks[U(item)]
         alive = is_alive(track, time)
+        in_step &= alive & (track.pace * 1.1 >= step) & (0 < track.pace <= step * 1.1)
         recent = alive and time - track.time <= timing.carry
         known = track.treatment <= PRESUMED or track.seen > 1
         if (recent and known) or (track.treatment == DELTA and not alive):
-            output.series[size] = ~track.series if track.treatment == REVEALED else track.series
-            output.values[size] = track.amount / track.weight if alive else 0.0
+            output.series[U(size)] = ~track.series if track.treatment == REVEALED else track.series
+            output.values[U(size)] = track.amount / track.weight if alive else 0.0
             size += 1
     vector = output.vectors[output.used[0]]
     vector.entity, vector.model, vector.time = slot, entity.model, time
     vector.backfill, vector.stop = entity.backfill, size
     output.used[0], output.used[1] = output.used[0] + 1, size
     entity.opened = np.nan
-    entity.step = timing.interval or usual_pace(tracks, span, entity.step, time)
-    expire(tracks, span, time)
+    if not in_step:
+        entity.step = timing.interval or usual_pace(tracks, span, step, time)
+        expire(tracks, span, time)
 
 
 @lean_kernel
@@ -117,7 +120,7 @@ def usual_pace(tracks: Records, span: Any, pace: float, time: float) -> float:
         total = faster = slower = 0.0
         below, above = 0.0, np.inf
         for item in range(span.start, span.stop):
-            track = tracks[item]
+            track = tracks[U(item)]
             if track.pace and is_alive(track, time):
                 rate = 1 / track.pace
                 total += rate

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamkm.arrays import Codes, Floats, Ints
 from streamkm.assemble.catalog import OPERATIONS
-from streamkm.assemble.lists import Records
+from streamkm.assemble.lists import Records, U
 from streamkm.jit import kernel
 
 MEAN, SUM, MIN, MAX = range(len(OPERATIONS))
@@ -26,14 +26,14 @@ def combine(
     for row in range(len(start) - 1):
         distinct = 0
         for cell in range(start[row], start[row + 1]):
-            code, value = codes[cell], values[cell]
-            code = entries[series[code]].metric if code >= 0 else entries[series[~code]].rate
+            code, value = codes[U(cell)], values[U(cell)]
+            code = entries[U(series[U(code)])].metric if code >= 0 else entries[series[U(~code)]].rate
             if code < 0:
                 excluded += 1
                 continue
-            metric = metrics[code]
+            metric = metrics[U(code)]
             if not metric.count:
-                met[distinct] = code
+                met[U(distinct)] = code
                 distinct += 1
             if not metric.count or (metric.operation != SUM and np.isnan(metric.value)):
                 metric.value, metric.count = value, 1
@@ -47,18 +47,21 @@ def combine(
                     metric.value += value
 
         for item in range(distinct):
-            metric = metrics[met[item]]
+            metric = metrics[U(met[U(item)])]
             if metric.operation == MEAN and metric.count > 1:
                 metric.value /= metric.count
         for item in range(distinct):
-            metric = metrics[met[item]]
+            metric = metrics[U(met[U(item)])]
             value = metric.value
             if metric.divisor >= 0:
-                value /= metrics[metric.divisor].value if metrics[metric.divisor].count else np.nan
+                value /= metrics[U(metric.divisor)].value if metrics[U(metric.divisor)].count else np.nan
             if metric.shown:
-                new_codes[size], new_values[size] = met[item], value if np.isfinite(value) else np.nan
+                new_codes[U(size)], new_values[U(size)] = (
+                    met[U(item)],
+                    value if np.isfinite(value) else np.nan,
+                )
                 size += 1
         for item in range(distinct):
-            metrics[met[item]].count = 0
+            metrics[U(met[U(item)])].count = 0
         new_start[row + 1] = size
     return new_start, new_codes[:size], new_values[:size], excluded

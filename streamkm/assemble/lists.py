@@ -9,6 +9,7 @@ from streamkm.arrays import Ints, grown
 from streamkm.jit import lean_kernel
 
 Records = NDArray[Any]
+U = np.uint64  # an unsigned index needs no test for counting from the end
 
 # A slot owns the items from `base` to `limit`, and its list is those from `start` to `stop`.
 SPAN = np.dtype([("base", "i8"), ("start", "i8"), ("stop", "i8"), ("limit", "i8")])
@@ -77,7 +78,7 @@ def reserve(items: Records, span: Any, used: Ints, count: int) -> None:
         span.base = used[0]
         span.limit = used[0] = used[0] + 3 * (size + count) // 2
     for item in range(size):
-        items[span.base + item] = items[span.start + item]
+        items[U(span.base + item)] = items[U(span.start + item)]
     span.start, span.stop = span.base, span.base + size
 
 

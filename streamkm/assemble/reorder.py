@@ -8,7 +8,7 @@ from streamkm.arrays import Ints
 from streamkm.assemble.buckets import MINUTE, Output, Timing, begins_next, close, has_ended
 from streamkm.assemble.catalog import SKIPPED
 from streamkm.assemble.clocks import advance, far, set_back
-from streamkm.assemble.lists import Arena, reserve
+from streamkm.assemble.lists import Arena, U, reserve
 from streamkm.assemble.tracks import (
     DUPLICATE,
     EXCLUDED,
@@ -114,13 +114,14 @@ def _hold(entity: Any, held: Arena, timing: Timing, slot: int, batch: Batch, row
     time, first, count = batch.time[row], batch.start[row], batch.start[row + 1] - batch.start[row]
     reserve(samples, span, held.used, count)
     place = span.stop
-    while place > span.start and samples[place - 1].time > time:
+    while place > span.start and samples[U(place - 1)].time > time:
         place -= 1
-        samples[place + count] = samples[place]
+        samples[U(place + count)] = samples[U(place)]
     for cell in range(count):
-        sample = samples[place + cell]
+        sample = samples[U(place + cell)]
         sample.time, sample.backfill = time, batch.backfill[row]
-        sample.series, sample.value = batch.series[batch.metric[first + cell]], batch.value[first + cell]
+        sample.series = batch.series[U(batch.metric[U(first + cell)])]
+        sample.value = batch.value[U(first + cell)]
     span.stop += count
 
     before = entity.high
@@ -133,7 +134,7 @@ def _hold(entity: Any, held: Arena, timing: Timing, slot: int, batch: Batch, row
     if horizon < entity.since:  # a leap ahead counts once the new clock has run a while, or leaps again
         horizon = before - wait if before < entity.since else entity.horizon
     if span.stop - span.start > MOST_HELD:
-        horizon = max(horizon, np.nextafter(samples[span.stop - MOST_HELD].time, np.inf))
+        horizon = max(horizon, np.nextafter(samples[U(span.stop - MOST_HELD)].time, np.inf))
     return horizon
 
 
@@ -146,18 +147,18 @@ def _fill(book: Book, held: Arena, timing: Timing, slot: int, horizon: float) ->
     entity, span, samples = book.entities[slot], held.spans[slot], held.items
     tracks, own = book.tracks.items, book.tracks.spans[slot]
     entity.step = timing.interval or entity.step
-    while span.start < span.stop and samples[span.start].time < horizon:
-        time, stop = samples[span.start].time, span.start
+    while span.start < span.stop and samples[U(span.start)].time < horizon:
+        time, stop = samples[U(span.start)].time, span.start
         is_open = not np.isnan(entity.opened)
         if is_open and has_ended(entity, timing, tracks, own, time):
             return True
-        while stop < span.stop and samples[stop].time == time:
-            place = find(tracks, own, book.entries, samples[stop].series) if is_open else -1
+        while stop < span.stop and samples[U(stop)].time == time:
+            place = find(tracks, own, book.entries, samples[U(stop)].series) if is_open else -1
             if place >= 0 and begins_next(entity, timing, tracks[place], time):
                 return True
             stop += 1
         for item in range(span.start, stop):
-            _add(book, slot, samples[item])
+            _add(book, slot, samples[U(item)])
         span.start = stop
     if not np.isnan(entity.opened) and has_ended(entity, timing, tracks, own, horizon):
         return True
@@ -170,14 +171,14 @@ def _fill(book: Book, held: Arena, timing: Timing, slot: int, horizon: float) ->
 
 @lean_kernel
 def _add(book: Book, slot: int, sample: Any) -> None:
-    entity, entry = book.entities[slot], book.entries[sample.series]
+    entity, entry = book.entities[slot], book.entries[U(sample.series)]
     if entry.treatment == SKIPPED:
         book.tally[EXCLUDED] += 1
         return
     place = -1 if np.isnan(sample.value) else place_of(book, slot, sample.series)
     if place < 0:
         return
-    track = book.tracks.items[place]
+    track = book.tracks.items[U(place)]
     if track.time == sample.time:
         book.tally[DUPLICATE] += 1
         return

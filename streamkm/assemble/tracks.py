@@ -7,7 +7,7 @@ import numpy as np
 from streamkm.arrays import Ints
 from streamkm.assemble.catalog import DELTA, FALLING, GUESSED, LEVEL, PRESUMED, RESET, REVEALED, RISING
 from streamkm.assemble.clocks import far, paced
-from streamkm.assemble.lists import Arena, Records, reserve
+from streamkm.assemble.lists import Arena, Records, U, reserve
 from streamkm.jit import lean_kernel
 
 RISES = 400  # samples without a fall after which a level is reported as rising
@@ -57,8 +57,8 @@ def is_cramped(tracks: Arena, max_series: int) -> bool:
 @lean_kernel
 def find(tracks: Records, span: Any, entries: Records, series: int) -> int:
     """Where a series' track is, or else -1 - where it belongs."""
-    entry, low, count = entries[series], span.start, span.stop - span.start
-    if entry.rank < count and tracks[low + entry.rank].series == series:
+    entry, low, count = entries[U(series)], span.start, span.stop - span.start
+    if entry.rank < count and tracks[U(low + entry.rank)].series == series:
         return int(low + entry.rank)
     while count > 1:
         half = count >> 1
