@@ -92,7 +92,7 @@ class Registry:
             if status == 200:
                 return msgspec.json.decode(body, type=_Schema)
             # A proxy with nothing behind it says 404 too, but not in the registry's words.
-            if status == 404 and msgspec.json.decode(body, type=_Failure):
+            if status in (400, 404, 422) and msgspec.json.decode(body, type=_Failure):
                 return None
         except ValueError:
             raise self._unavailable(f"answered {status}, but not as a registry does") from None

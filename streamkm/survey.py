@@ -35,7 +35,7 @@ class Survey(NamedTuple):
     rising: list[str]  # not known as counters, but they behave like them
     falling: list[str]  # named like counters, but they often fall
     skipped: list[str]
-    repeated: dict[str, list[str]]  # tags with many values in one entity, and patterns of their metrics
+    repeated: dict[tuple[str, ...], list[str]]  # tags with many values in one entity, and their metrics
 
 
 def survey(samples: Samples, whole: bool) -> Survey:
@@ -115,11 +115,13 @@ def _interval(entity: Ints, gaps: Floats) -> tuple[float | None, bool]:
     return interval, bool((np.abs(medians / interval - 1) < 0.2).all())
 
 
-def _repeated(series: Sequence[Series]) -> dict[str, list[str]]:
-    pairs = {(tag, one.name, value) for one in series for tag, value in one.tags}
-    values = Counter((tag, name) for tag, name, _ in pairs)
-    patterns = defaultdict(set)
-    for (tag, name), count in values.items():
+def _repeated(series: Sequence[Series]) -> dict[tuple[str, ...], list[str]]:
+    """Only one rule applies to a series, so each names all of its metrics' many-valued tags."""
+    pairs = {(one.name, tag, value) for one in series for tag, value in one.tags}
+    tags, patterns = defaultdict(set), defaultdict(list)
+    for (name, tag), count in Counter(pair[:2] for pair in pairs).items():
         if count >= MANY:
-            patterns[tag].add(re.sub(r"\.[^.]*$", ".*", name))
-    return {tag: sorted(patterns[tag]) for tag in sorted(patterns)}
+            tags[re.sub(r"\.[^.]*$", ".*", name)].add(tag)
+    for pattern in sorted(tags):
+        patterns[tuple(sorted(tags[pattern]))].append(pattern)
+    return patterns

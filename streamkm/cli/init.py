@@ -187,8 +187,8 @@ def _assemble(found: Survey, whole: bool) -> Iterator[str]:
     if found.repeated:
         yield from _comment(2, "Uncomment a rule to watch one metric in place of a series for each value.")
         yield "  aggregate:"
-    for tag, patterns in found.repeated.items():
-        yield f"  # - {{over: {_yaml([tag])}, using: mean, metrics: {_yaml(patterns)}}}"
+    for tags, patterns in found.repeated.items():
+        yield f"  # - {{over: {_yaml(tags)}, using: mean, metrics: {_yaml(patterns)}}}"
 
 
 def _yaml(value: object) -> str:

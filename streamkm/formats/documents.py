@@ -3,10 +3,10 @@
 import codecs
 import re
 from collections.abc import Collection, Iterator
-from itertools import accumulate
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from streamkm.formats.holes import Hole, Piece, Place, Token
 from streamkm.formats.points import RefusalError, too_deep
@@ -17,6 +17,7 @@ _NOT_FINITE = re.compile(b"(%s)|NaN|-?Infinity" % _STRING, re.DOTALL)
 _SCALAR = re.compile(
     rb"(?:(%s)\s*+:\s*+)?+(%s|-?[0-9][-+.0-9eE]*+|null|NaN|-?Infinity|)" % (_STRING, _STRING)
 )
+_DEPTH_CHANGES = bytes.maketrans(b"{[]}", b"\x01\x01\xff\xff")
 _ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"{}[]"))
 
 
@@ -29,8 +30,8 @@ class Documents:
 
     def __call__(self, payload: bytes) -> list[Any]:
         if payload.count(b"{") + payload.count(b"[") > self._nesting:
-            brackets = _STRINGS.sub(b"", payload).translate(None, _ALL_BUT_BRACKETS)
-            if any(depth > self._nesting for depth in accumulate(1 if b in b"{[" else -1 for b in brackets)):
+            steps = _STRINGS.sub(b"", payload).translate(_DEPTH_CHANGES, _ALL_BUT_BRACKETS)
+            if np.frombuffer(steps, np.int8).cumsum().max(initial=0) > self._nesting:
                 raise too_deep(self._nesting)
         if b"NaN" in payload or b"Infinity" in payload:  # not JSON, but Python writes them
             payload = _NOT_FINITE.sub(lambda match: match[1] or b"null", payload)

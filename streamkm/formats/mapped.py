@@ -39,7 +39,7 @@ def _point(record: dict[str, object], settings: InputSettings) -> Point:
     if not (fields or mapping.metrics or "metrics" in record):
         fields = _flat(leaves, settings)
     if settings.whole and not fields:
-        raise RefusalError("no_metrics", "no field holds a number: check input.mapping.metrics")
+        raise RefusalError("no_metrics", "no field holds a number: `streamkm init` can write input.mapping")
     counters = [field for field in _select(leaves, mapping.counters) if field in fields]
     kinds = dict.fromkeys(counters, Kind.DELTA if is_delta else Kind.COUNTER)
     return Point(name, tags | owners, next(iter(times.values()), None), fields, kinds)

@@ -12,11 +12,13 @@ MOST_TAGS = 128
 UNNAMED = "default"
 """The entity of a collector's samples that name no host. Their tags still tell their series apart."""
 
-# Pods that share a model must name their metrics alike, wherever each happens to run.
-_POD_TAGS = {"pod", "pod_name", "k8s.pod.name"}
+# Pods that share a model must name their metrics alike, wherever each runs and whichever rollout made it.
+_POD_TAGS = {"pod", "pod_name", "kubernetes_pod_name", "k8s.pod.name", "service.instance.id"}
 _PLACEMENT_TAGS = (
     *("host", "host.name", "instance", "node", "node_name", "k8s.node.name", "k8s.pod.ip"),
-    *("k8s.replicaset.name", "container.id", "service.instance.id"),
+    *("host_ip", "pod_ip", "uid", "container_id", "container.id", *_POD_TAGS),
+    *("k8s.container.restart_count", "k8s.replicaset.name", "container.image.tag"),
+    *("pod_template_hash", "pod-template-hash", "controller_revision_hash", "controller-revision-hash"),
 )
 
 
@@ -51,9 +53,11 @@ class Row(NamedTuple):
 
 def text(value: object) -> str:
     """Read a tag or a name. Null, arrays and objects count as absent, which is empty."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
         return "true" if value else "false"
-    return str(value) if isinstance(value, str | int | float) else ""
+    return str(value) if isinstance(value, (int, float)) else ""
 
 
 def usual_entity_tags(settings: InputSettings) -> tuple[str, ...]:
@@ -61,7 +65,8 @@ def usual_entity_tags(settings: InputSettings) -> tuple[str, ...]:
     if settings.mapped:
         return ("entity", "host", "host.name", "hostname", "instance")
     if settings.format.startswith("otlp"):
-        return ("host.name", "k8s.pod.name", "service.instance.id", "host", "instance", "service.name")
+        replicas, others = ("k8s.pod.name", "service.instance.id"), ("host", "instance", "service.name")
+        return (*replicas, "host.name", *others) if settings.model_by else ("host.name", *replicas, *others)
     return ("instance", "host") if settings.format == "prometheus-json" else ("host", "host.name", "instance")
 
 

@@ -24,9 +24,9 @@ def number(value: object) -> float:
     >>> [number(value) for value in (3, "2.5", True, None, "n/a", "Infinity", 1e308)]
     [3.0, 2.5, 1.0, nan, nan, nan, nan]
     """
-    if isinstance(value, Decimal) or (isinstance(value, str) and _is_decimal(value)):
+    if (isinstance(value, str) and _is_decimal(value)) or isinstance(value, Decimal):
         value = float(value)
-    return value + 0.0 if isinstance(value, float | int) and abs(value) <= LARGEST else nan
+    return value + 0.0 if isinstance(value, (float, int)) and abs(value) <= LARGEST else nan
 
 
 def numbers(values: Floats) -> Floats:

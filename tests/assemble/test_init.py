@@ -70,6 +70,12 @@ def test_suggestions_are_comments_that_load_once_uncommented(init, tmp_path):
     assert [(rule.over, rule.metrics) for rule in edited.aggregate] == [(("cpu",), ("cpu.*",))]
 
 
+def test_tags_that_vary_together_are_aggregated_by_one_rule(init, tmp_path):
+    lines = [f"disk,host=a,device=sd{n},path=/mnt/{n} used=1 {int(START)}" for n in range(9)]
+    rules = uncommented(tmp_path, init(lines=lines)[0]).assemble.aggregate
+    assert [(rule.over, rule.metrics) for rule in rules] == [(("device", "path"), ("disk.*",))]
+
+
 @pytest.mark.parametrize(
     "name", ["no", "1e3", "a: b # c", 'x"\nlog: {level: bad}', "é\u2028😀\x1b[2J", "a, b"]
 )

@@ -127,5 +127,5 @@ def test_a_burst_of_keyed_rows_keeps_its_sources_abreast_and_ends_without_a_wait
     fast, slow = samples(rows[::2]), samples(rows[1::2][:35])
     early = merger.merge([("a", fast, True), ("b", slow, True), ("c", samples([]), True)], False, now, True)
     rest = merger.merge([(name, samples([]), True) for name in "abc"], False, now + 0.2)
-    assert 0 < len(early) and early.time.max() <= slow.time.max()
+    assert len(early) > 0 and early.time.max() <= slow.time.max()
     assert len(early) + len(rest) == len(fast) + len(slow)

@@ -82,7 +82,9 @@ def test_a_total_that_goes_up_and_down_is_a_level(whole):
 
 @both
 def test_a_value_that_keeps_rising_is_reported_once_and_left_as_it_is(whole):
-    rows = [Row(host, n, {"used": n, "flat": 1, "wave": abs(n % 200 - 100)}) for n in range(1000) for host in "ab"]
+    rows = [
+        Row(host, n, {"used": n, "flat": 1, "wave": abs(n % 200 - 100)}) for n in range(1000) for host in "ab"
+    ]
     bench = assembled(rows, whole)
     assert bench.vectors[-1] == rows[-1]
     assert [notice.split(" has only risen")[0] for notice in bench.notices] == ["'used'"]

@@ -24,11 +24,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(paths):
+def serving(paths, tls=None):
     """Yields a server with `url`, `requests`, and a `fault` of (status, body) that overrides all answers."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.paths, server.requests, server.fault = paths, [], None
-        server.url = f"http://127.0.0.1:{server.server_port}"
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        server.url = f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield server

@@ -154,3 +154,22 @@ def test_no_suggestion_for_noise():
     noise = [b"\xff" + np.random.default_rng(seed).bytes(50) for seed in range(20)]
     assert suggest(Messages.of([*noise, b"GET /index.html 200"])) is None
     assert suggest(Messages.of([])) is None
+
+
+def test_replicas_name_their_metrics_alike_over_a_rollout():
+    def sample(n):
+        labels = {"app": "shop", "pod": f"shop-{n}", "instance": f"10.0.0.{n}", "pod_template_hash": f"v{n}"}
+        return dump({"name": "rps", "labels": labels, "timestamp": T0, "value": "1"})
+
+    decoded = decode(sample(1), sample(2), format="prometheus-json", entity_tags="pod", model_by="app")
+    assert rows(decoded) == [(f"shop-{n}", "app=shop", T0, [(Series("rps"), 1)]) for n in (1, 2)]
+
+
+def test_opentelemetry_replicas_share_a_model_with_only_model_by_set():
+    def source(n):
+        tags = corpus.attributes(host_name=f"node-{n}", k8s_pod_name=f"shop-{n}", service_name="shop")
+        return corpus.otlp_resource("") | {"resource": {"attributes": tags}}
+
+    export = dump({"resourceMetrics": [source(1), source(2)]})
+    first, second = rows(decode(export, format="otlp-json", model_by="service.name"))
+    assert (first[0], second[0], first[1:]) == ("shop-1", "shop-2", second[1:])

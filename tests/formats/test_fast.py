@@ -106,10 +106,10 @@ def test_real_shapes_are_learned(case):
     assert general_count(payloads * 9, **settings) <= len(payloads) + 1
 
 
-def test_mutated_messages_give_the_general_result_within_bounds(tmp_path):
+def test_mutated_messages_give_the_general_result_within_bounds(cache):
     # Numba's cache does not know whether bounds were checked, so these kernels get a cache of their own.
-    cache = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": str(tmp_path)}
-    env = os.environ | cache | {"NUMBA_BOUNDSCHECK": "1"}
+    env = os.environ | {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(cache.mkdir("checked-kernels"))}
+    env["NUMBA_CACHE_LOCATOR_CLASSES"] = "UserProvidedCacheLocator"
     fuzz = subprocess.run([sys.executable, "-m", "tests.formats.fuzz", "3000"], env=env, capture_output=True)
     assert fuzz.returncode == 0, fuzz.stderr.decode()[-3000:]
 

@@ -1,7 +1,10 @@
 import base64
 import json
+import shutil
 import socket
+import ssl
 import struct
+import subprocess
 import traceback
 from uuid import UUID
 
@@ -87,6 +90,24 @@ def test_a_registry_that_refuses_or_hangs_is_an_outage(listens):
             server.listen()
         with pytest.raises(UnavailableError, match="did not answer"):
             reader(f"http://127.0.0.1:{server.getsockname()[1]}", timeout="50ms")(MESSAGE)
+
+
+def test_an_id_that_the_registry_calls_invalid_is_a_reject(registry):
+    registry.fault = 422, '{"error_code": 42202, "message": "Invalid version"}'
+    assert reasons(reader(registry.url)(MESSAGE)) == ["unknown_schema"]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+def test_tls_checks_the_certificate_and_its_name(tmp_path):
+    command = "openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out ca -subj /CN=test -addext"
+    subprocess.run([*command.split(), "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(ca := tmp_path / "ca", tmp_path / "key")
+    with serving({"/schemas/ids/7": {"schema": json.dumps(SCHEMAS[7])}}, tls) as server:
+        for url, trusted in (server.url, None), (server.url.replace("127.0.0.1", "localhost"), ca):
+            with pytest.raises(UnavailableError, match="CERTIFICATE_VERIFY_FAILED"):
+                reader(url, ca_file=trusted)(MESSAGE)
+        assert len(reader(server.url, ca_file=ca)(MESSAGE).samples) == 1
 
 
 def test_credentials(registry, tmp_path):

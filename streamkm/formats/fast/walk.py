@@ -54,16 +54,13 @@ def walk(
             pending -= 1
             index, at, holes = forks[pending, 0], forks[pending, 1], forks[pending, 2]
         node = nodes[U(index)]
-        start = end = at + node.length
-        if node.token == Token.OPTIONAL:
-            start = end = _next_member(text, at)
-            numbers[U(holes)] = nan
-            if 0 <= start <= size - node.length and equal(text, start, literals, node.start, node.length):
-                end, numbers[U(holes)] = _scalar(text, start + node.length)
-                end = end if end == FAILED else _next_member(text, end)
-            spans[U(holes), 0], spans[U(holes), 1] = start, end
-        elif start > size or not equal(text, at, literals, node.start, node.length):
-            end = FAILED
+        optional = node.token == Token.OPTIONAL
+        first = _next_member(text, at) if optional else at
+        start = end = first + node.length
+        if first == FAILED or start > size or not equal(text, first, literals, node.start, node.length):
+            end = first if optional else FAILED
+            if optional:
+                numbers[U(holes)], spans[U(holes), 0], spans[U(holes), 1] = nan, end, end
         elif node.token == Token.END:
             if start == size or node.child != Place.END:
                 return start, index
@@ -71,6 +68,7 @@ def walk(
         elif node.token != Token.NOTHING:
             end, numbers[U(holes)] = _hole(text, start, size, node.token, node.reading, node.size)
             spans[U(holes), 0], spans[U(holes), 1] = start, end
+            end = _next_member(text, end) if optional and end != FAILED else end
         if end == FAILED:
             index = node.sibling
             continue
@@ -90,21 +88,14 @@ def _next_member(text: Bytes, at: int) -> int:
 
 
 @lean_kernel
-def _scalar(text: Bytes, start: int) -> tuple[int, float]:
-    end, value = number(text, start)
-    if end == FAILED:
-        end = start + 4 if head(text, start, 4) == _NULL else end
-        end = start + 3 if head(text, start, 3) == _NAN else end
-    return end, value
-
-
-@lean_kernel
 def _hole(text: Bytes, start: int, size: int, token: int, reading: int, length: int) -> tuple[int, float]:
     """Where a hole ends, and its number if it has one."""
-    if token == Token.SCALAR or token == Token.NUMBER:
-        end, value = _scalar(text, start)
-        is_signed_name = reading == Reading.NAME and text[U(start)] == _MINUS  # -0 is "0"
-        return FAILED if is_signed_name or (token == Token.NUMBER and value != value) else end, value
+    if token == Token.SCALAR or token == Token.NUMBER or token == Token.OPTIONAL:
+        end, value = number(text, start)
+        if end == FAILED and token != Token.NUMBER:
+            end = start + 4 if head(text, start, 4) == _NULL else end
+            end = start + 3 if head(text, start, 3) == _NAN else end
+        return FAILED if reading == Reading.NAME and text[U(start)] == _MINUS else end, value  # -0 is "0"
     if token == Token.ZIGZAG:
         end, value = zigzag(text, start)
         return end if end <= size else FAILED, value
