@@ -106,7 +106,12 @@ class _Walk:
         if depth > self._limits.nesting:
             raise too_deep(self._limits.nesting)
         if isinstance(schema, list):
-            schema = schema[self._count()]
+            start, union, schema = self.at, schema, schema[self._count()]
+            others = [member for member in union if member != "null"]
+            if len(union) == 2 and len(others) == 1 and others[0] in tuple(_TOKENS):
+                self._pass(schema)
+                self.holes.append((field, Hole(start, self.at, _TOKENS[others[0]], 2 * union.index("null"))))
+                return
         if isinstance(schema, str):
             schema = self._named.get(schema, {"type": schema})
 
@@ -131,11 +136,16 @@ class _Walk:
             case "enum":
                 schema["symbols"][self._count()]
             case _:
-                start = self._skip(_WIDTHS.get(kind, 0))
-                if kind not in _WIDTHS:
-                    self._long()
+                start = self._pass(kind)
                 if kind in _TOKENS:
                     self.holes.append((field, Hole(start, self.at, _TOKENS[kind])))
+
+    def _pass(self, primitive: str) -> int:
+        """Pass over a value; return where it starts."""
+        start = self._skip(_WIDTHS.get(primitive, 0))
+        if primitive not in _WIDTHS:
+            self._long()
+        return start
 
     def _items(self) -> Iterator[int]:
         while count := self._long():

@@ -33,6 +33,9 @@ class Hole(NamedTuple):
     start: int
     end: int
     token: Token
+    null: int = (
+        -1
+    )  # in an Avro union with null: the first byte where it is null, 0 or 2; else it is the other
 
 
 class Place(IntEnum):

@@ -37,7 +37,7 @@ def decoder(learn=True, **settings):
 
 
 def decode(*payloads, time=float("nan"), **settings):
-    return decoder(**settings).decode(Messages.of(payloads, time=time))
+    return decoder(**settings).decode(Messages.of(payloads, time=float(time)))
 
 
 def rows(decoded):
@@ -116,6 +116,15 @@ SCHEMAS = {
     ),
     8: record("Text", entity="string", timestamp="string", metrics={"type": "map", "values": "string"}),
     9: record("Chain", host="string", pad={"type": "array", "items": "null"}, next=["null", "Chain"]),
+    10: record(
+        "Sparse",
+        host="string",
+        ts=["null", "long"],
+        a=["double", "null"],
+        b=["null", "float"],
+        c=["null", "int"],
+        d=["null", "long"],
+    ),
 }
 HOST = {"host": "web-7", "ts": T0 * 1000, "cpu": 0.31, "load": 0.5, "queue": -3, "up": True}
 HOST |= {"cost": Decimal("1.25"), "state": "ok"}
@@ -206,6 +215,7 @@ CASES = {
         [
             avro(7, HOST),
             avro(7, HOST | {"queue": None}),
+            avro(10, {"host": "web-7", "ts": T0, "a": 0.5, "b": None, "c": 3, "d": None}),
             avro(8, {"entity": "web-7", "timestamp": "2026-01-01T00:00:00Z", "metrics": {"cpu": "0.41"}}),
         ],
     ),

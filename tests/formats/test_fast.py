@@ -24,6 +24,7 @@ from tests.formats.corpus import (
     NS,
     T0,
     TELEGRAF,
+    avro,
     decoder,
     dump,
     otlp,
@@ -37,7 +38,7 @@ from tests.formats.fuzz import shuffled
 
 def general_count(payloads, **settings):
     """How many of these take the general path, having checked that both paths agree."""
-    fast, messages = decoder(**settings), Messages.of(payloads, time=T0)
+    fast, messages = decoder(**settings), Messages.of(payloads, time=float(T0))
     assert whole(fast.decode(messages)) == whole(decoder(learn=False, **settings).decode(messages))
     return fast.general
 
@@ -143,6 +144,13 @@ def test_subsets_of_keys_stay_on_the_compiled_path(form, keys, share, separators
     values = {f"m{index}": index or None for index in range(keys)}
     documents = [shuffled(document(some(values, rng, share)), rng) for _ in range(300)]
     assert general_count([dump(one, separators=separators) + b"\n" for one in documents], **settings) <= 16
+
+
+@pytest.mark.parametrize("time", [T0, None])
+def test_null_avro_fields_stay_on_the_compiled_path(time):
+    rng, values = random.Random(0), {"a": 0.5, "b": 1.5, "c": -3}
+    fixed = dict.fromkeys(values) | {"host": "web-7", "ts": time, "d": 70_000}
+    assert general_count([avro(10, fixed | some(values, rng, 0.6)) for _ in range(300)], format="avro") == 1
 
 
 def test_an_absent_key_may_uncover_another():

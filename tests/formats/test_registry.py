@@ -42,7 +42,7 @@ def registry():
 def reader(url, **options):
     settings = InputSettings(format="avro", registry={"url": url, **options})
     decoder = Decoder(settings, schemas(settings))
-    return lambda *payloads: decoder.decode(Messages.of(payloads, time=T0))
+    return lambda *payloads: decoder.decode(Messages.of(payloads, time=float(T0)))
 
 
 def test_a_schema_is_fetched_once(registry):

@@ -67,10 +67,10 @@ class Learner:
         for index, hole in enumerate(holes):
             reading = readings.get(index, Reading.NOTHING)
             is_value = hole.token is not Token.SCALAR or reading is Reading.NUMBER
-            size = hole.end - hole.start if hole.token in (Token.SIZED, Token.OPAQUE, *_PACKING) else 0
-            blanks.append(
-                Blank(piece.text[at : hole.start], hole.token if is_value else Token.NUMBER, reading, size)
-            )
+            size = hole.end - hole.start if hole.token in (Token.SIZED, Token.OPAQUE) else 0
+            size = struct.calcsize(_PACKING[hole.token]) if hole.token in _PACKING else size
+            token = hole.token if is_value else Token.NUMBER
+            blanks.append(Blank(piece.text[at : hole.start], token, reading, size, hole.null))
             at = hole.end
         return Template(blanks, piece.text[at:], plans)
 
@@ -91,7 +91,7 @@ class Learner:
             readings[name] = Reading.NAME
         if row.time is not None:
             (time,) = _marks(text(row.time), holes)
-            start, end, token = holes[time]
+            start, end, token, _ = holes[time]
             is_stamp = token in _TEXTS and isnan(number(data[start:end].decode()))
             readings[time] = Reading.STAMP if is_stamp else Reading.NUMBER
         cells = []
@@ -109,6 +109,8 @@ def _has_room(hole: Hole) -> bool:
 
 
 def _mark(hole: Hole, serial: int) -> bytes:
+    if hole.null != NONE:
+        return bytes([2 - hole.null]) + _mark(hole._replace(null=NONE), serial)
     count, size = _FIRST_NUMBER + serial, hole.end - hole.start
     if hole.token in _TEXTS:
         return chr(_FIRST_LETTER + serial).encode().ljust(size if hole.token is Token.SIZED else 0, b"_")
@@ -138,9 +140,10 @@ def _literal(data: bytes, holes: Sequence[Hole], rows: Sequence[Row]) -> set[int
             names.add(marks.pop())
         literal.update(marks)
     values = set(_marks(" ".join(text(value) for row in rows for value in row.values), holes))
-    for index, (start, end, token) in enumerate(holes):
+    for index, (start, end, token, null) in enumerate(holes):
         if token in _TEXTS and index not in names and not data[start:end].isascii():
             literal.add(index)
-        if token is Token.SCALAR and index not in values and not data[end - 1 : end].isdigit():
+        is_null = token is Token.SCALAR and not data[end - 1 : end].isdigit()
+        if index not in values and (is_null or (null != NONE and data[start] == null)):
             literal.add(index)
     return literal

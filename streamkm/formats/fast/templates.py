@@ -35,6 +35,7 @@ class Blank(NamedTuple):
     token: Token
     reading: Reading
     size: int  # of tokens that have a fixed one
+    null: int = NONE  # as in `Hole`
 
 
 class Cell(NamedTuple):
@@ -65,7 +66,7 @@ def _record(names: str) -> np.dtype[Any]:
 
 # A node is literal bytes, then perhaps a hole. A template's last node has the token END: its `child` is the
 # place that the message goes on from, and its plans are `size` from `first`.
-_NODE = _record("start length token reading size first child sibling")
+_NODE = _record("start length token reading size null first child sibling")
 _PLAN = _record("start length name model time first last")
 _CELL = _record("series hole constant")
 
@@ -89,7 +90,7 @@ class Templates:
         self._nodes, self._plans, self._cells = _Table(_NODE), _Table(_PLAN), _Table(_CELL)
         self._literals = _Table(np.dtype(np.uint8), PADDING)
         self.bytes = 0
-        self._nodes.add([(0, 0, Token.NOTHING, 0, 0, 0, NONE, NONE)] * 2 * LOOSE)  # the roots
+        self._nodes.add([(0, 0, Token.NOTHING, 0, 0, NONE, 0, NONE, NONE)] * 2 * LOOSE)  # the roots
 
     @property
     def tables(self) -> tuple[NDArray[Any], ...]:
@@ -114,9 +115,9 @@ class Templates:
         literal, hole = blank.literal, blank[1:]
         node = int(self._nodes.items[parent]["child"])
         while node != NONE:
-            start, length, token, reading, size, _, child, sibling = self._nodes.items[node].item()
+            start, length, token, reading, size, null, _, child, sibling = self._nodes.items[node].item()
             known = self._literals.items[start : start + length].tobytes()
-            same_hole = child == after if token == Token.END else (token, reading, size) == hole
+            same_hole = child == after if token == Token.END else (token, reading, size, null) == hole
             if known == literal and same_hole:
                 return node
             shared = sum(takewhile(bool, map(eq, known, literal)))
@@ -135,7 +136,7 @@ class Templates:
         """Leave a node its first bytes, and move the rest to a child."""
         start, length, *rest, sibling = self._nodes.items[node].item()
         child = self._nodes.add([(start + kept, length - kept, *rest, NONE)])
-        self._nodes.items[node] = (start, kept, Token.NOTHING, 0, 0, 0, child, sibling)
+        self._nodes.items[node] = (start, kept, Token.NOTHING, 0, 0, NONE, 0, child, sibling)
 
     def _store(self, literal: bytes) -> int:
         return self._literals.add(np.frombuffer(literal, np.uint8))

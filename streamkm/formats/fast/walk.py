@@ -65,7 +65,11 @@ def walk(
             if start == size or node.child != Place.END:
                 return start, index
             end = FAILED
+        elif node.null != NONE and text[U(start)] != 2 - node.null:
+            end = start + 1 if start < size and text[U(start)] == node.null else FAILED
+            numbers[U(holes)], spans[U(holes), 0], spans[U(holes), 1] = nan, start, end
         elif node.token != Token.NOTHING:
+            start += int(node.null != NONE)
             end, numbers[U(holes)] = _hole(text, start, size, node.token, node.reading, node.size)
             spans[U(holes), 0], spans[U(holes), 1] = start, end
             end = _next_member(text, end) if optional and end != FAILED else end
