@@ -129,7 +129,8 @@ def observe(track: Any, time: float, value: float, opened: float, step: float) -
 def _fall(track: Any, value: float) -> int:
     """Weigh a fall of a series whose type is in doubt."""
     guessed = track.treatment == GUESSED
-    if not guessed and track.rises >= CLIMB and 0 <= value < track.last / 4:
+    climbed = track.treatment == REVEALED or (not guessed and track.rises >= CLIMB)
+    if climbed and 0 <= value < track.last / 4:
         track.treatment, track.falls = REVEALED, 0
         return RESET
     track.falls += 1

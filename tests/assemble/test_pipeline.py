@@ -41,7 +41,8 @@ def test_the_fleet_gives_the_same_vectors_in_every_format(format, step):
 @pytest.mark.parametrize("format", ["json", "influx"])
 @pytest.mark.parametrize("noise", [0, 30])
 @pytest.mark.parametrize(
-    ("name", "resets"), [("requests_total", [3000]), ("served", [3000]), ("served", [90, 260, 900])]
+    ("name", "resets"),
+    [("requests_total", [3000]), ("served", [3000]), ("served", [90, 260, *range(900, 930, 5), 3000])],
 )
 def test_a_counter_that_rises_steadily_and_is_reset_raises_no_alert(format, noise, name, resets):
     total = np.random.default_rng(1).normal(600, noise, 5000).cumsum()

@@ -9,6 +9,7 @@ from streamkm.formats.holes import Piece, Token
 from streamkm.formats.parsers import Parser
 
 _MOST_FAMILIES = 256
+_MOST_SHAPES = 256  # of a family; if its keys are not all known by then, they never recur
 _MEMBER = re.compile(rb'(.*\{|.*(?=,))(?:, ?)?("[^"\\]*": ?)', re.DOTALL)
 
 
@@ -27,7 +28,9 @@ class Families:
         if len(self._families) == _MOST_FAMILIES:
             del self._families[next(iter(self._families))]
         try:
-            shapes, union = self._families[key] = shapes + 1, _merged(union, json.loads(text))
+            shapes, union = shapes + 1, _merged(union, json.loads(text))
+            if shapes < _MOST_SHAPES:
+                self._families[key] = shapes, union
             if shapes < 8 or shapes.bit_count() > 1:
                 return None
             written = json.dumps(union, ensure_ascii=False, separators=None if b'": ' in text else (",", ":"))
