@@ -20,7 +20,6 @@ from streamkm import Detector
 from streamkm.simulate.fleet import Fleet
 
 WARM, TIMED = 600, 512  # steps
-CALL = 10_000  # rows, or one for each entity if that is more
 
 
 class Cost(NamedTuple):
@@ -31,40 +30,42 @@ class Cost(NamedTuple):
 def run() -> Iterator[Result]:
     for metrics in 4, 16, 128:
         theirs, peer = _fastest_peer(metrics)
-        costs = {entities: cost(entities, metrics) for entities in (1, 1000)}
+        costs = {entities: cost(entities, metrics, 10_000) for entities in (1, 1000)}
         most = min(100_000, int(memory_bytes() / 3 / costs[1000].bytes_each) // 1000 * 1000)
-        costs[most] = cost(most, metrics)
+        costs[most] = cost(most, metrics, most)
         for entities, ours in costs.items():
             note = " (a third of the memory)" if entities == most < 100_000 else ""
-            work = f"`Detector.process`, {entities:,} x {metrics} metrics{note}"
+            work = f"`Detector.process`, {entities:,} x {metrics} metrics{note}, {max(entities, 10_000):,} rows a call"
             yield Result(work, "rows/s", ours.rate, peer, theirs, 25)
 
 
-def cost(entities: int, metrics: int) -> Cost:
-    """A fleet of over 1,000 holds copies of 1,000 warm models, as warming them all would take minutes."""
+def cost(entities: int, metrics: int, call: int) -> Cost:
+    """With `call` rows a call. Past 1,000, models are copies, as warming them all would take minutes."""
     fleet, trial = Fleet(min(entities, 1000), metrics), Fleet(1, metrics)
-    _feed(Detector(trial.metrics), trial, np.array(trial.names), WARM)  # loads the kernels
+    _feed(Detector(trial.metrics), trial, np.array(trial.names), WARM, call)  # loads the kernels
     before = _resident()
     detector, names = Detector(fleet.metrics), np.array(fleet.names)
-    _feed(detector, fleet, names, WARM)
+    _feed(detector, fleet, names, WARM, call)
     if entities > 1000:
         names = np.array(
             [f"{name}-{copy}" if copy else name for copy in range(entities // 1000) for name in names]
         )
-        _feed(detector, fleet, names, 1)
+        _feed(detector, fleet, names, 1, call)
         models = detector._pipeline.models
         for table in models.by_model, models.by_entity:
             state = table.save(np.arange(1000))
             for first in range(1000, entities, 1000):
                 table.load(np.arange(first, first + 1000), state)
     steps = min(TIMED, 1_000_000 // entities) if entities >= 100 else 100_000 // entities
-    seconds = _feed(detector, fleet, names, steps, warm=True)
+    seconds = _feed(detector, fleet, names, steps, call, warm=True)
     return Cost(entities * steps / seconds, (_resident() - before) / entities)
 
 
-def _feed(detector: Detector, fleet: Fleet, names: np.ndarray, steps: int, warm: bool = False) -> float:
+def _feed(
+    detector: Detector, fleet: Fleet, names: np.ndarray, steps: int, call: int, warm: bool = False
+) -> float:
     """The CPU time that the detector takes."""
-    seconds, copies, each = 0.0, len(names) // len(fleet.names), max(1, CALL // len(names))
+    seconds, copies, each = 0.0, len(names) // len(fleet.names), max(1, call // len(names))
     for done in range(0, steps, each):
         count = min(each, steps - done)
         samples = fleet.advance(count)

@@ -21,8 +21,8 @@ def run() -> Iterator[Result]:
     yield Result("`streamkm --help`", "wall s", seconds, target=0.5, lower_is_better=True)
 
     for what, usual, tenfold in (
-        ("10,000 entities over 1,000", cost(1000, 16), cost(10_000, 16)),
-        ("1,280 metrics over 128", cost(100, 128), cost(100, 1280)),
+        ("10,000 entities over 1,000", cost(1000, 16, 10_000), cost(10_000, 16, 100_000)),
+        ("1,280 metrics over 128", cost(100, 128, 1000), cost(100, 1280, 1000)),
     ):
         entities = 10 if "entities" in what else 1
         yield _growth(f"Detector time, {what}", entities * usual.rate / tenfold.rate)
