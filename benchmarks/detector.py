@@ -35,8 +35,8 @@ def run() -> Iterator[Result]:
         costs[most] = cost(most, metrics, most)
         for entities, ours in costs.items():
             note = " (a third of the memory)" if entities == most < 100_000 else ""
-            work = f"`Detector.process`, {entities:,} x {metrics} metrics{note}, {max(entities, 10_000):,} rows a call"
-            yield Result(work, "rows/s", ours.rate, peer, theirs, 25)
+            size = f"{entities:,} x {metrics} metrics{note}, {max(entities, 10_000):,} rows a call"
+            yield Result(f"`Detector.process`, {size}", "rows/s", ours.rate, peer, theirs, 25)
 
 
 def cost(entities: int, metrics: int, call: int) -> Cost:
