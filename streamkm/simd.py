@@ -162,6 +162,19 @@ def load_wide(_: Any, array: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, address: Any) -> Any:
+    """Hint that the cache line at this address will soon be written."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(arguments[0], cgutils.voidptr_t), word(1), word(3), word(1)])
+
+    return types.void(types.int64), build
+
+
+@intrinsic
 def fill(_: Any, number: Any) -> Any:
     return _ORDINARY(number), _fill
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from streamkm.arrays import Ints, grown
 from streamkm.jit import lean_kernel
+from streamkm.simd import prefetch
 
 Records = NDArray[Any]
 U = np.uint64  # an unsigned index needs no test for counting from the end
@@ -80,6 +81,14 @@ def reserve(items: Records, span: Any, used: Ints, count: int) -> None:
     for item in range(size):
         items[U(span.base + item)] = items[U(span.start + item)]
     span.start, span.stop = span.base, span.base + size
+
+
+@lean_kernel
+def fetch_ahead(items: Records, span: Any) -> None:
+    """Have the start of a list brought into the cache, where a large fleet's lists do not fit."""
+    first = items.ctypes.data + span.start * items.itemsize
+    for offset in range(0, min((span.stop - span.start) * items.itemsize, 2048), 64):
+        prefetch(first + offset)
 
 
 @lean_kernel

@@ -8,7 +8,7 @@ from streamkm.arrays import Ints
 from streamkm.assemble.buckets import MINUTE, Output, Timing, begins_next, close, has_ended
 from streamkm.assemble.catalog import SKIPPED
 from streamkm.assemble.clocks import advance, far, set_back
-from streamkm.assemble.lists import Arena, U, reserve
+from streamkm.assemble.lists import Arena, U, fetch_ahead, reserve
 from streamkm.assemble.tracks import (
     DUPLICATE,
     EXCLUDED,
@@ -61,6 +61,9 @@ def join(
         elif np.isnan(horizon):
             if _lacks_room(held, slot, batch, item):
                 break
+            if item + 2 < rows and batch.entity[item + 2] != batch.entity[item + 1]:
+                fetch_ahead(book.tracks.items, book.tracks.spans[batch.entity[item + 2]])
+                fetch_ahead(held.items, held.spans[batch.entity[item + 2]])
             horizon = -np.inf
             if _admits(book, held, timing, slot, batch, item):
                 entity.heard, went_back = now, batch.time[item] < entity.horizon
