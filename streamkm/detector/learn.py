@@ -29,7 +29,7 @@ def learn(
     model: Record, blocks: Records, entity: Record, trails: Records, rows: Records, cluster: int, pattern: int
 ) -> None:
     """An excursion teaches only how wild its metrics can be: it moves no centroid, and no refit sees it."""
-    ordinary = not entity.stale
+    ordinary = not entity.flagged
     _tick(model, blocks, rows, entity.time)
     for b in range(len(blocks)):
         block, trail, row = blocks[b], trails[b], rows[b]
@@ -37,7 +37,7 @@ def learn(
         weigh_swings(block, trail, row)
         if ordinary:
             standardise(model, block, trail, row)
-        if ordinary or entity.flagged == 1:
+        if ordinary or (entity.flagged == 1 and not entity.quiet):
             weigh_tails(block, row, ordinary)
         if warming(block, row):
             rescale(block)

@@ -3,7 +3,8 @@
 import numpy as np
 
 from streamkm.detector.layout import CHANGE, MODE, SEASON, Record, Records
-from streamkm.detector.tuning import LONE_FLOOR, RANGE, WARM, WILDEST, WINSOR
+from streamkm.detector.residuals import crept
+from streamkm.detector.tuning import CENTRE_RATE, LONE_FLOOR, RANGE, WARM, WILDEST, WINSOR
 from streamkm.jit import lean_kernel
 from streamkm.simd import LANES, Lanes, clip, fill, known, least, load, most, root, store, where
 
@@ -29,6 +30,10 @@ def standardise(model: Record, block: Record, trail: Record, row: Record) -> Non
     gap = where(counted, clip((load(row.value) - load(block.mean)) / scale, 2 * WINSOR), 0)
     kept = load(block.deviation) / scale
     store(block.mean, load(block.mean) + rate * gap * scale)
+    astray = where(
+        counted * (1 - crept(block, trail)), clip(load(row.value) - load(block.centre), 2 * WINSOR * scale), 0
+    )
+    store(block.centre, load(block.centre) + least(CENTRE_RATE * rate, 1) * astray)
     store(block.deviation, scale * root((1 - rate) * (kept * kept + rate * gap * gap)))
     step = abs(load(row.value) - load(trail.last))
     store(block.quantum, least(where(step, step, np.inf), load(block.quantum)))

@@ -76,7 +76,7 @@ def add(model: Record, blocks: Records, trails: Records, standing: int, time: fl
 @lean_kernel
 def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bool:
     """Count an excursion that has ended, and tell whether its like has now come often enough to be normal."""
-    pattern = _likest(model, blocks, trails)
+    pattern = _likest(model, blocks, trails, entity.hours)
     hours = entity.hours | entity.hours << 1 | entity.hours >> 1
     hours = (hours | hours >> DAY_HOURS | (entity.hours & 1) << DAY_HOURS - 1) & ALL_HOURS
     if pattern < 0:
@@ -127,7 +127,7 @@ def identify(model: Record, pattern: int) -> None:
 
 
 @lean_kernel
-def _likest(model: Record, blocks: Records, trails: Records) -> int:
+def _likest(model: Record, blocks: Records, trails: Records, hours: int) -> int:
     """The pattern whose peak is most like this excursion's, in the metrics that either involves; or -1."""
     best, closest = -1, LIKENESS
     for pattern in range(PATTERNS):
@@ -140,6 +140,7 @@ def _likest(model: Record, blocks: Records, trails: Records) -> int:
             apart = most(
                 apart, where(known(load(block.low[pattern])), least(difference, np.inf), gap) - KNEE / 2
             )
-        if model.standing[pattern] in (SEEN, RECURRING) and largest(apart) < closest * largest(size):
+        at_home = model.standing[pattern] == RECURRING and model.hours[pattern] & hours != 0
+        if (model.standing[pattern] == SEEN or at_home) and largest(apart) < closest * largest(size):
             best, closest = pattern, largest(apart) / largest(size)
     return best

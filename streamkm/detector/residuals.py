@@ -29,6 +29,12 @@ def standard(block: Record, row: Record) -> Lanes:
 
 
 @lean_kernel
+def crept(block: Record, trail: Record) -> Lanes:
+    """A mask of the metrics that were mere noise, and have now clearly left their centre."""
+    return (1 - load(block.wanders)) * (abs(load(trail.drift[SEASON])) > 2.2)
+
+
+@lean_kernel
 def compare(
     block: Record, trail: Record, row: Record, cluster: int, hopped: bool, time: float, young: bool
 ) -> None:
@@ -57,8 +63,7 @@ def compare(
 
     expected = where(abs(season) > abs(mode), usual, centroid)
     expected = where(load(row.leap) > 2 * most(most(abs(mode), abs(season)), KNEE), calm, expected)
-    crept = (1 - load(block.wanders)) * (abs(load(trail.drift[SEASON])) > 2)
-    store(row.expected, where(crept, load(block.centre), expected))
+    store(row.expected, where(crept(block, trail), load(block.centre), expected))
     change *= least(load(block.spread[CHANGE]) / load(block.swing), 1)
     _whiten(block, row, mode, season, where(known(change), change, 0))
 

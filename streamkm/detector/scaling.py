@@ -55,7 +55,6 @@ def rescale(block: Record) -> None:
             tail = most(least(tail, MISFIT), heavy)
         store(block.tail[view], most(tail, quantum / (2 * new)))
     deviation, noise = most(deviation, finest), most(load(block.spread[CHANGE]), NOISE * deviation)
-    store(block.centre, load(block.mean))
     store(block.weight[PLAIN], 1 / deviation)
     store(block.weight[SHAPED], 1 / (deviation * (1 - SHAPE) + SHAPE * least(noise, deviation)))
     store(block.varies, varies)

@@ -73,7 +73,7 @@ def measure(
         drifted, borne_out = _drift(block, trails[b], row)
         lone, drift = most(lone, counted * alone), most(drift, counted * borne_out)
         creep = most(creep, counted * drifted)
-        store(row.blame, counted * most(most(mode + season + change, alone), 3 * drifted))
+        store(row.blame, counted * most(mode + season + 2 * (change + load(row.leap)), 4 * drifted))
 
     # One metric with heavy tails is left to the signs for single metrics, which allow for them.
     width = np.float64(total(varying) or max(total(warm), 1))
@@ -100,11 +100,12 @@ def _softened(size: Lanes, knee: float) -> Lanes:
 def _drift(block: Record, trail: Record, row: Record) -> tuple[Lanes, Lanes]:
     """Each metric's smoothed residual, and as much of it as this row bears out."""
     drifted = borne_out = fill(0)
+    # A metric that is mere noise drifts from its centre, whatever the centroids do.
+    plain = standard(block, row) * where(load(block.varies), 1, _STEADY)
+    noise = least(load(block.spread[MODE]) / load(block.spread[CHANGE]), 1) * load(row.white[MODE])
     for view in (MODE, SEASON):
-        white = load(row.white[view])
-        if view == SEASON:  # a metric that is mere noise drifts from its mean, whatever the centroids do
-            plain = standard(block, row) * where(load(block.varies), 1, _STEADY)
-            white = where(load(row.counted) * (1 - load(block.wanders)), plain, white)
+        still = load(row.counted) * (1 - load(block.wanders))
+        white = where(still, plain if view == SEASON else noise, load(row.white[view]))
         drift = load(trail.drift[view])
         drift += load(row.counted) * DRIFT_RATE * (clip(white, 2 * DRIFT_FLOOR) - drift)
         store(row.drift[view], drift)

@@ -14,7 +14,7 @@ from streamkm.detector.limits import adapt, excess, limits, verdict
 from streamkm.detector.patterns import match
 from streamkm.detector.signs import Reading, Signs, measure
 from streamkm.detector.trails import arrive, follow
-from streamkm.detector.tuning import CREEPING, SUSPECT, UNSEEN, WARM
+from streamkm.detector.tuning import CREEPING, SUSPECT, UNSEEN
 from streamkm.jit import kernel, lean_kernel
 from streamkm.records import Scores
 
@@ -131,15 +131,15 @@ def _take(subject: Subject, policy: Policy, scratch: Records, scores: Scores, at
     else:
         extend(blocks, entity, trails, rows, worst, bounds)
         learn(model, blocks, entity, trails, rows, reading.cluster, pattern)
-        adapt(model, reading.signs, bounds, entity.flagged if flagged else 0)
+        adapt(model, reading.signs, bounds, entity.flagged)
     if heeded:
         tally(model, reading.cluster, pattern, reading.squared, flagged)
     for b in range(len(blocks)):
-        follow(blocks[b], entity, trails[b], rows[b], not flagged)
+        follow(blocks[b], entity, trails[b], rows[b], shown[b] if suspect else rows[b], not flagged)
     if entity.flagged:
         scores.new_normal[at] = settle(model, blocks, entity, trails, policy.lasting)
     # A refit waits, for a while, as long as a metric is creeping away: it would learn the leak.
-    creeping = reading.creep > CREEPING * bounds[DRIFT] and model.rows > 4 * WARM
+    creeping = reading.creep > CREEPING * bounds[DRIFT] and model.warm >= 1
     return bool(heeded and model.rows >= model.due + 3 * (model.due - model.fitted) * creeping)
 
 

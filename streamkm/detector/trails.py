@@ -23,7 +23,7 @@ def arrive(entity: Record, trails: Records, time: float) -> None:
 
 
 @lean_kernel
-def follow(block: Record, entity: Record, trail: Record, row: Record, ordinary: bool) -> None:
+def follow(block: Record, entity: Record, trail: Record, row: Record, judged: Record, ordinary: bool) -> None:
     value, counted = load(row.value), load(row.counted)
     store(trail.missed, where(counted, 0, load(trail.missed) + 1))
     lost = load(trail.missed) > _GAP
@@ -33,7 +33,7 @@ def follow(block: Record, entity: Record, trail: Record, row: Record, ordinary: 
     store(trail.calm, where(lost, np.nan, where(counted * ordinary, level, load(trail.calm))))
     store(trail.last, where(known(value), value, load(trail.last)))
     for view in (MODE, SEASON):
-        store(trail.drift[view], load(row.drift[view]))
+        store(trail.drift[view], load(judged.drift[view]))
     gap = clip(value - daily(block, entity.time) - load(trail.offset), WINSOR * load(block.spread[SEASON]))
     rate = ordinary * min(entity.elapsed / OFFSET_TIME, LEVEL_RATE)
     store(trail.offset, load(trail.offset) + rate * where(counted * known(gap), gap, 0))

@@ -47,11 +47,12 @@ LONE_FLOOR = 6.5
 LONE_GAIN = 2.5
 DRIFT_FLOOR = 3.5
 DRIFT_GAIN = 3.5
-SPIKIEST = 5.0
+SPIKIEST = 3.0
 MISFIT = 3.0
 NOISE = 0.2
 SHAPE = 1.0
 QUANTUM = 0.25
+CENTRE_RATE = 3.0
 OUTER = 0.75
 STALE_ROWS = 30.0
 SUSPECT = 0.5
@@ -68,7 +69,7 @@ PEAK_LESSONS = 20.0  # the rows of one excursion that may raise limits
 FOLD = 0.6  # the weight in the score of the one worst metric
 
 # Excursions
-QUIET_ROWS = 5
+QUIET_ROWS = 9
 RECURRENCES = 5.0  # at the same time of day
 UNPUNCTUAL = 0.6  # what a return at any other time counts, if it comes soon
 LIKENESS = 0.35  # how far two peaks may differ, as a share of their size
