@@ -8,16 +8,16 @@ from streamkm.detector.tuning import (
     BROAD_FLOOR,
     BROAD_GAIN,
     CAUTION,
+    DAY,
     DRIFT_FLOOR,
     DRIFT_GAIN,
-    FIRST_FIT,
     FOLD,
     LONE_FLOOR,
     LONE_GAIN,
     PEAK_CLIP,
     PEAK_LESSONS,
-    PEAK_MEMORY,
     PEAK_ROWS,
+    SETTLED,
     SPIKIEST,
     SUDDEN_FLOOR,
     SUDDEN_GAIN,
@@ -82,8 +82,8 @@ def adapt(model: Record, signs: Signs, bounds: Signs, flagged: int) -> None:
 
     The limits on single metrics learn nothing from an excursion, so that the same outage is always caught.
     """
-    day, age = max(PEAK_MEMORY / model.step, PEAK_ROWS), max(1, (model.rows - FIRST_FIT) / 2)
-    for sign in range(len(signs) * (model.reach > 0)):
+    day, age = max(DAY / model.step, PEAK_ROWS), max(1, (model.rows - SETTLED) / 2)
+    for sign in range(len(signs) * (model.rows > SETTLED)):
         rate = 1 / min(day if sign < LONE else model.memory, age)
         if flagged <= (PEAK_LESSONS if sign < LONE else 0):
             size = min(signs[sign], PEAK_CLIP * bounds[sign] if sign < LONE else 2 * LONE_FLOOR)

@@ -9,7 +9,6 @@ from streamkm.detector.tuning import (
     NOISE,
     QUANTUM,
     RESOLUTION,
-    SHAPE,
     SHRINKAGE,
     SKILL,
     SPARSE,
@@ -56,7 +55,7 @@ def rescale(block: Record) -> None:
         store(block.tail[view], most(tail, quantum / (2 * new)))
     deviation, noise = most(deviation, finest), most(load(block.spread[CHANGE]), NOISE * deviation)
     store(block.weight[PLAIN], 1 / deviation)
-    store(block.weight[SHAPED], 1 / (deviation * (1 - SHAPE) + SHAPE * least(noise, deviation)))
+    store(block.weight[SHAPED], 1 / least(noise, deviation))
     store(block.varies, varies)
     store(block.wanders, deviation > _WANDERING * load(block.spread[CHANGE]))
     store(block.seasonal, load(block.spread[SEASON]) < SKILL * deviation)

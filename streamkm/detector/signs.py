@@ -42,7 +42,7 @@ class Reading(NamedTuple):
     width: float  # how many of them vary
     cluster: int
     squared: float  # the plain distance
-    creep: float  # the greatest drift, whether or not this row bears it out
+    creep: float  # the greatest drift of a metric that has not been in the habit of drifting
     signs: Signs
 
 
@@ -72,7 +72,8 @@ def measure(
         alone = most(alone, load(row.leap) / (1 + entity.stale / STALE_ROWS))
         drifted, borne_out = _drift(block, trails[b], row)
         lone, drift = most(lone, counted * alone), most(drift, counted * borne_out)
-        creep = most(creep, counted * drifted)
+        expected_still = most(1 - load(block.wanders), load(block.seasonal) * (model.youth <= 0))
+        creep = most(creep, counted * expected_still * abs(load(row.drift[SEASON])))
         store(row.blame, counted * most(mode + season + 2 * (change + load(row.leap)), 4 * drifted))
 
     # One metric with heavy tails is left to the signs for single metrics, which allow for them.

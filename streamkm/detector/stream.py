@@ -14,12 +14,14 @@ from streamkm.detector.limits import adapt, excess, limits, verdict
 from streamkm.detector.patterns import match
 from streamkm.detector.signs import Reading, Signs, measure
 from streamkm.detector.trails import arrive, follow
-from streamkm.detector.tuning import CREEPING, SUSPECT, UNSEEN
+from streamkm.detector.tuning import REFIT_ROWS, SUSPECT, UNSEEN
 from streamkm.jit import kernel, lean_kernel
 from streamkm.records import Scores
 
 DONE, ADMIT, REFIT = range(3)
 """Why the loop stopped: at the end, before a row that needs room, or after a row whose model is due."""
+
+_STILL_ROWS = 128
 
 
 class Batch(NamedTuple):
@@ -138,9 +140,11 @@ def _take(subject: Subject, policy: Policy, scratch: Records, scores: Scores, at
         follow(blocks[b], entity, trails[b], rows[b], shown[b] if suspect else rows[b], not flagged)
     if entity.flagged:
         scores.new_normal[at] = settle(model, blocks, entity, trails, policy.lasting)
-    # A refit waits, for a while, as long as a metric is creeping away: it would learn the leak.
-    creeping = reading.creep > CREEPING * bounds[DRIFT] and model.warm >= 1
-    return bool(heeded and model.rows >= model.due + 3 * (model.due - model.fitted) * creeping)
+    if heeded and reading.warm and reading.creep > SUSPECT * bounds[DRIFT] and model.due > model.fitted:
+        # A refit would learn the leak. It waits until the metric has long been still, but not for ever.
+        deadline = model.fitted + min(4 * int(REFIT_ROWS), model.fitted)
+        model.due = max(model.due, min(model.rows + _STILL_ROWS, deadline))
+    return bool(heeded and model.rows >= model.due)
 
 
 @lean_kernel
