@@ -160,7 +160,7 @@ def merge_keys(time: Floats, entity: Codes, source: Codes, clock: Floats) -> tup
     """Give each row's key, which never falls within its source, the source's clock as of each row, and
     each source's last settled key. `clock` is where each source stood before these rows, or NaN.
 
-    A row from the future would hold up those behind it. So one that is ahead of most of its witnesses (of
+    A row from the future would hold up those behind it. So one that is ahead of two of its witnesses (of
     any, if they are too few to vote) takes the earliest of their times that is not behind the clock.
     A key is settled once all its witnesses, or LOOKAHEAD rows, have come.
     """
@@ -174,7 +174,10 @@ def merge_keys(time: Floats, entity: Codes, source: Codes, clock: Floats) -> tup
         if earliest < key - JITTER or np.isnan(clock[code]):
             median = _median(witnesses[row, :-1])
             clock[code] = median - HOUR if np.isnan(clock[code]) else min(clock[code], median)
-            if median < key - JITTER or witnesses[row, 2] == np.inf:
+            earlier = 0
+            for other in witnesses[row, :-1]:
+                earlier += other < key - JITTER
+            if earlier > 1 or witnesses[row, 2] == np.inf:
                 for other in witnesses[row]:
                     if clock[code] - JITTER <= other < time[row] - JITTER:
                         key = min(key, other)

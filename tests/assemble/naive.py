@@ -130,7 +130,7 @@ def merge_keys(rows):
         middle = median_high(witnesses)
         if earlier or not keys:
             clock = min(clock, middle) if keys else middle - 3600
-        if len(witnesses) > 2 and middle >= row.time - JITTER:
+        if len(witnesses) > 2 and sum(time < row.time - JITTER for time in witnesses) < 2:
             earlier = []
         keys.append(min([row.time, *(time for time in earlier if time >= clock - JITTER)]))
         clock = max(clock, keys[-1])

@@ -79,6 +79,19 @@ def test_a_source_that_runs_ahead_is_paused_and_one_that_holds_the_merge_up_is_n
     assert merger.ahead() == {"a"}
 
 
+@pytest.mark.parametrize("offset", [45, 60, 100, -100])
+def test_a_clock_that_is_a_few_steps_off_costs_the_others_no_row(offset):
+    rows = [
+        Row(f"host-{host}", 30 * step + 1.5 * host + offset * (host == 0), {"cpu": 1})
+        for step in range(200)
+        for host in range(20)
+    ]
+    homes = np.random.default_rng(0).integers(3, size=len(rows))
+    partitions = [[rows[row] for row in np.flatnonzero(homes == home)] for home in range(3)]
+    vectors = assembled(backlog(partitions, [7, 30, 100]), whole=True).vectors
+    assert sum(row.entity != "host-0" for row in vectors) == 19 * 200
+
+
 @pytest.mark.parametrize(("hosts", "inputs", "faulty"), [(2, 12, 1), (3, 4, 1), (8, 1, 1), (30, 1, 3)])
 @pytest.mark.parametrize("offset", [1e9, 600, -600, -1e9])
 @pytest.mark.parametrize(
