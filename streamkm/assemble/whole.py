@@ -7,11 +7,12 @@ import numpy as np
 from streamkm.arrays import Bools, Bytes, Codes, Floats, Ints
 from streamkm.assemble.catalog import PRESUMED, REVEALED, SKIPPED
 from streamkm.assemble.clocks import advance, paced, set_back
-from streamkm.assemble.tracks import LATE, Book, expire, is_cramped, note, observe, place_of, restart
+from streamkm.assemble.tracks import CLIMB, LATE, Book, expire, is_cramped, note, observe, place_of, restart
 from streamkm.jit import lean_kernel
 
 # Levels are tracked only to see whether they keep rising. A few rows in a row now and then show that, and
-# show the noise that rows far apart would hide. While one has risen SUSPECT times, every row is watched.
+# show the noise that rows far apart would hide. While one is climbing every row is watched, and SUSPECT
+# rises are enough for one that may yet be a counter.
 CYCLE, WATCHED, SUSPECT = 64, 4, 6
 
 
@@ -77,5 +78,6 @@ def convert(book: Book, batch: Batch, first: int, levels_only: bool, out: Conver
             expire(tracks, span, time)
             for place in range(span.start, span.stop):
                 treatment, rises = tracks[place].treatment, tracks[place].rises
-                entity.climbing |= treatment == REVEALED or (treatment <= PRESUMED and rises >= SUSPECT)
+                enough = SUSPECT if treatment == PRESUMED else CLIMB
+                entity.climbing |= treatment == REVEALED or (treatment <= PRESUMED and rises >= enough)
     return len(batch.time)
