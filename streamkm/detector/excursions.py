@@ -67,7 +67,7 @@ def settle(model: Record, blocks: Records, entity: Record, trails: Records, last
     for b in range(len(blocks)):
         _absorb(model, blocks[b], trails[b])
     model.youth, model.span = YOUTH, min(model.span, max(SAMPLE, DAY / model.step))
-    model.fitted = model.due = model.rows
+    model.deadline = model.due = model.rows
     entity.flagged = entity.stale = entity.score = 0
     return True
 

@@ -51,6 +51,7 @@ MODEL = np.dtype(
         ("span", "f8"),  # the rows that the sample stands for
         ("due", "i8"),  # the row of the next refit
         ("fitted", "i8"),  # and of the last
+        ("deadline", "i8"),  # until which a creeping metric may delay it
         ("hour", "i8"),  # since the epoch, that is being summed
         ("width", "i4"),  # metrics
         ("sampled", "i4"),

@@ -21,10 +21,11 @@ from streamkm.rows import Vectors
 from streamkm.simd import LANES
 
 _MOST_BLOCKS = 10_000 // LANES  # under any `max_metrics`, today's or that of saved state
+_SPARE_NAMES = 10_000
 
 
 class Health(NamedTuple):
-    """How well models fit; docs/detection.md defines the figures. They are NaN until a model is warm."""
+    """How well models fit; docs/metrics.md defines the figures. They are NaN until a model is warm."""
 
     warm: Floats  # from 0 to 1
     inertia: Floats
@@ -53,6 +54,7 @@ class Models:
         )
         self._scratch = np.zeros((2, _MOST_BLOCKS), ROW)
         self._cell = np.full(1, -1)
+        self._most_names = _SPARE_NAMES
 
     def process(self, vectors: Vectors, learn: Bools | None = None) -> Scores:
         """Rows with `learn` false are scored, but teach nothing."""
@@ -61,6 +63,7 @@ class Models:
             return scores
         self.by_model.cover(int(vectors.model.codes.max()) + 1)
         self.by_entity.cover(int(vectors.entity.codes.max()) + 1)
+        self._forget_names(len(vectors.metric.values))
         codes = self._vocabulary.translate(vectors.metric.values)
         self._cell = grown(self._cell, len(self._vocabulary.names), -1)
         learn = np.ones(len(vectors), bool) if learn is None else learn
@@ -109,16 +112,30 @@ class Models:
         self, model: int, entity: int, time: float, row: dict[str, float], incident: str
     ) -> int | None:
         """Stop flagging rows like this one. None if the model is not warm, or can be taught no more."""
-        mode = Modes(self.by_model, model).teach(ACCEPTED, time, row, Label(None, incident))
-        if mode is not None:
-            self.by_entity.clear(np.array([entity]))
-        return mode
+        return self._teach(model, entity, ACCEPTED, time, row, Label(None, incident))
 
     def reject(
         self, model: int, entity: int, time: float, row: dict[str, float], incident: str, name: str | None
     ) -> int | None:
         """Never learn rows like this one, and give them this mode."""
-        return Modes(self.by_model, model).teach(REJECTED, time, row, Label(name, incident))
+        return self._teach(model, entity, REJECTED, time, row, Label(name, incident))
+
+    def _teach(
+        self, model: int, entity: int, standing: int, time: float, row: dict[str, float], label: Label
+    ) -> int | None:
+        mode = Modes(self.by_model, model).teach(standing, time, row, label)
+        if mode is not None:  # what the entity took for its level, or for an excursion, no longer holds
+            self.by_entity.clear(np.array([entity]))
+        return mode
+
+    def _forget_names(self, listed: int) -> None:
+        """Metric names come and go, so drop those that no model holds whenever their number has doubled."""
+        if len(self._vocabulary) > self._most_names:
+            lanes = self.by_model.pool.records["metric"]
+            renumbered = self._vocabulary.keep(np.unique(lanes))
+            for held in (lanes, self.by_entity.pool.records["metric"]):
+                held[:] = renumbered[held]
+            self._most_names = _SPARE_NAMES + 2 * (len(self._vocabulary) + listed)
 
     def _state(self) -> State:
         models, entities = self.by_model, self.by_entity
@@ -165,4 +182,5 @@ def _blank(rows: int, cells: int) -> Scores:
 
 
 def _shares(weights: Floats) -> Floats:
-    return weights / np.maximum(weights.sum(axis=1, keepdims=True, dtype=float), 1e-9)
+    totals: Floats = weights.sum(axis=1, keepdims=True, dtype=float)
+    return weights / totals.clip(1e-9)

@@ -23,7 +23,7 @@ from streamkm.detector.layout import (
     Records,
 )
 from streamkm.detector.patterns import add, holds, identify
-from streamkm.detector.refit import standardised
+from streamkm.detector.refit import refit, standardised
 from streamkm.detector.shelves import Label, ModelShelf
 from streamkm.detector.tuning import HOUR, KNEE
 
@@ -99,7 +99,7 @@ class Modes:
         trails = self._excursion(rows, time)
         size = np.nan_to_num(abs(trails["gap"]) / blocks["spread"][:, MODE])
         far = size > max(2 * KNEE, size.max() / 4)
-        known = np.flatnonzero(model["standing"] != FREE)
+        known = np.flatnonzero(model["standing"] != FREE).tolist()
         holding = [
             p for p in known if holds(blocks, rows, p) and not np.isnan(blocks["low"][:, p][far]).any()
         ]
@@ -156,4 +156,4 @@ class Modes:
         if not inside.all():
             sample[:, inside] = sample[:, np.resize(np.flatnonzero(~inside), inside.sum())]
             model["visits"] = 0
-            model["due"] = model["fitted"] = model["rows"]
+            refit(model, self._blocks)

@@ -4,7 +4,7 @@ import numpy as np
 
 from streamkm.detector.layout import CHANGE, MODE, SEASON, Record, Records
 from streamkm.detector.residuals import crept
-from streamkm.detector.tuning import CENTRE_RATE, LONE_FLOOR, RANGE, WARM, WILDEST, WINSOR
+from streamkm.detector.tuning import CENTRE_RATE, KNEE, LONE_FLOOR, RANGE, REFIT_ROWS, WARM, WILDEST, WINSOR
 from streamkm.jit import lean_kernel
 from streamkm.simd import LANES, Lanes, clip, fill, known, least, load, most, root, store, where
 
@@ -30,9 +30,8 @@ def standardise(model: Record, block: Record, trail: Record, row: Record) -> Non
     gap = where(counted, clip((load(row.value) - load(block.mean)) / scale, 2 * WINSOR), 0)
     kept = load(block.deviation) / scale
     store(block.mean, load(block.mean) + rate * gap * scale)
-    astray = where(
-        counted * (1 - crept(block, trail)), clip(load(row.value) - load(block.centre), 2 * WINSOR * scale), 0
-    )
+    held = crept(block, trail) * (model.deadline - model.fitted > 2 * REFIT_ROWS)
+    astray = where(counted * (1 - held), clip(load(row.value) - load(block.centre), 2 * WINSOR * scale), 0)
     store(block.centre, load(block.centre) + least(CENTRE_RATE * rate, 1) * astray)
     store(block.deviation, scale * root((1 - rate) * (kept * kept + rate * gap * gap)))
     step = abs(load(row.value) - load(trail.last))
@@ -64,7 +63,7 @@ def weigh_tails(block: Record, row: Record, ordinary: bool) -> None:
     """A flagged row counts only for metrics whose changes have heavy tails already."""
     for view in range(len(row.white)):
         size = load(row.residual[view]) if view == CHANGE else load(row.white[view])
-        size = clip(size, LONE_FLOOR * load(block.tail[view]))
+        size = clip(size, where(load(block.seen) < WARM, KNEE + 1, LONE_FLOOR) * load(block.tail[view]))
         heard = most(load(block.tail[CHANGE]) > 2, ordinary) if view == CHANGE else fill(ordinary)
         rate = heard * known(size) * _rate(block, row)
         _average(block.second[view], size * size, rate)

@@ -19,6 +19,7 @@ from streamkm.jit import lean_kernel
 from streamkm.simd import Lanes, clip, fill, known, largest, least, load, most, store, where
 
 _FREQUENT_ROWS = 500
+_IN_USE = 1e-7  # the share of rows that is left of a short job after a week
 
 
 @lean_kernel
@@ -52,7 +53,7 @@ def add(model: Record, blocks: Records, trails: Records, standing: int, time: fl
     """Remember an excursion in place of the least deserving pattern; -1 if operators have taught them all."""
     place, lowest = -1, np.inf
     for pattern in range(PATTERNS):
-        days = abs(time - model.latest[pattern]) / DAY
+        days = 0 if model.shares[pattern] > _IN_USE else abs(time - model.latest[pattern]) / DAY
         merit = model.standing[pattern] * (1 + model.occurrences[pattern]) / (1 + days)
         if model.standing[pattern] < ACCEPTED and merit < lowest:
             place, lowest = pattern, merit
@@ -62,11 +63,11 @@ def add(model: Record, blocks: Records, trails: Records, standing: int, time: fl
     model.occurrences[place], model.shares[place], model.pattern_ids[place] = 1, 0, 0
     size = 0.0
     for b in range(len(blocks)):
-        size = max(size, largest(most(abs(load(trails[b].gap)) / load(blocks[b].spread[MODE]), 0)))
+        size = max(size, largest(most(abs(load(trails[b].gap)) / _noise(blocks[b]), 0)))
     for b in range(len(blocks)):
         block, trail = blocks[b], trails[b]
         low, high = _box(block, trail)
-        involved = abs(load(trail.gap)) / load(block.spread[MODE]) >= min(KNEE, size / 2)
+        involved = abs(load(trail.gap)) / _noise(block) >= min(KNEE + 0.5, size / 2)
         store(block.peak[place], load(trail.peak))
         store(block.low[place], where(involved, low, np.nan))
         store(block.high[place], where(involved, high, np.nan))
@@ -96,7 +97,7 @@ def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bo
         block, trail = blocks[b], trails[b]
         low, high = _box(block, trail)
         # A metric that took no part this time was there by chance before.
-        involved = abs(load(trail.gap)) > 2 * load(block.spread[MODE])
+        involved = abs(load(trail.gap)) > 2 * _noise(block)
         store(block.low[pattern], where(involved, least(low, load(block.low[pattern])), np.nan))
         store(block.high[pattern], where(involved, most(high, load(block.high[pattern])), np.nan))
     if model.occurrences[pattern] < RECURRENCES:
@@ -107,12 +108,15 @@ def recur(model: Record, blocks: Records, entity: Record, trails: Records) -> bo
 
 
 @lean_kernel
+def _noise(block: Record) -> Lanes:
+    """The spread around a centroid, and back what the centroids have taken of mere noise."""
+    return most(load(block.spread[MODE]), least(load(block.spread[CHANGE]), 2 * load(block.spread[MODE])))
+
+
+@lean_kernel
 def _box(block: Record, trail: Record) -> tuple[Lanes, Lanes]:
     """The excursion's range, with room for noise and for a somewhat other size, but well clear of normal."""
-    gap, noise = (
-        load(trail.gap),
-        most(load(block.spread[MODE]), least(load(block.spread[CHANGE]), 2 * load(block.spread[MODE]))),
-    )
+    gap, noise = load(trail.gap), _noise(block)
     margin = KNEE * noise + LIKENESS / 2 * abs(gap)
     low, high = load(trail.low) - margin, load(trail.high) + margin
     edge = load(trail.peak) - gap + clip(gap / 2, (KNEE + 1) * noise)
@@ -134,8 +138,8 @@ def _likest(model: Record, blocks: Records, trails: Records, hours: int) -> int:
         apart = size = fill(0)
         for b in range(len(blocks)):
             block, trail = blocks[b], trails[b]
-            gap = most(abs(load(trail.gap)) / load(block.spread[MODE]), 0)
-            difference = abs(load(trail.peak) - load(block.peak[pattern])) / load(block.spread[MODE])
+            gap = most(abs(load(trail.gap)) / _noise(block), 0)
+            difference = abs(load(trail.peak) - load(block.peak[pattern])) / _noise(block)
             size = most(size, gap)
             apart = most(
                 apart, where(known(load(block.low[pattern])), least(difference, np.inf), gap) - KNEE / 2

@@ -31,7 +31,8 @@ class Pool:
     def places(self, slots: Ints) -> Ints:
         """Where the records of these slots lie, in order."""
         lengths = self.lengths(slots)
-        return np.repeat(self.runs[slots, 1] - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+        shifts: Ints = np.repeat(self.runs[slots, 1] - lengths.cumsum(), lengths)
+        return shifts + np.arange(len(shifts))
 
     def resize(self, slot: int, length: int) -> None:
         """Keep what fits; new records are zero."""

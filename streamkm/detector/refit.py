@@ -7,9 +7,9 @@ from streamkm.detector.clusters import nearest
 from streamkm.detector.layout import CHANGE, CLUSTERS, ROW, SHAPED, Record, Records
 from streamkm.detector.limits import fix_drift
 from streamkm.detector.scaling import decorrelate, rescale
-from streamkm.detector.tuning import FITTED, REFIT_ROWS, REGULAR
+from streamkm.detector.tuning import DAWN, FITTED, NIGHT, REFIT_ROWS, REGULAR
 from streamkm.jit import kernel
-from streamkm.kmeans.distance import Reals, pack
+from streamkm.kmeans.distance import Reals, pack, squared_distance
 from streamkm.kmeans.lloyd import lloyd
 from streamkm.kmeans.seeding import plus_plus, uniforms
 from streamkm.simd import LANES, clip, fill, known, largest, least, load, store, total, where
@@ -26,16 +26,16 @@ def refit(model: Record, blocks: Records) -> None:
         if not model.reach:  # hops between modes have so far passed for changes
             store(blocks[b].taught[CHANGE], least(load(blocks[b].taught[CHANGE]), 1))
     fix_drift(model)
-    stagger = 0.75 + model.seed % 256 / 512
-    model.fitted, model.due = model.rows, model.rows + int(stagger * min(REFIT_ROWS, model.span / 3 + 16))
+    _schedule(model, blocks)
     if not model.sampled or not model.width:
         return
     points = standardised(model, blocks)
     panels, weights = pack(points), np.ones(len(points))
-    centroids = np.empty((min(int(FITTED), len(points) // _ROWS_A_CLUSTER + 1), points.shape[1]), np.float32)
-    centroids = centroids[
-        : plus_plus(points, panels, weights, uniforms(model.seed + model.rows, len(centroids)), centroids)
-    ]
+    seeds = np.empty((min(int(FITTED), len(points) // _ROWS_A_CLUSTER + 1), points.shape[1]), np.float32)
+    distinct = plus_plus(points, panels, weights, uniforms(model.seed + model.rows, len(seeds)), seeds)
+    while distinct > 1 and _repeats(seeds, distinct - 1):
+        distinct -= 1
+    centroids = seeds[:distinct]
     fit = lloyd(points, panels, weights, centroids, _ITERATIONS, 0.0)
     shares, inertia = np.zeros(len(centroids)), 0.0
     for point in range(len(points)):
@@ -43,6 +43,27 @@ def refit(model: Record, blocks: Records) -> None:
         inertia += fit.distances[point] / len(points)
     model.scatter = inertia
     _swap(model, blocks, centroids, shares, max(4 * inertia, 0.25))
+
+
+@kernel
+def _repeats(seeds: Reals, seed: int) -> bool:
+    """Whether only rounding sets a seed apart from an earlier one."""
+    shortest = np.inf
+    for other in range(seed):
+        shortest = min(shortest, squared_distance(seeds, seed, seeds, other))
+    return shortest < 1e-6
+
+
+@kernel
+def _schedule(model: Record, blocks: Records) -> None:
+    stagger = 0.75 + model.seed % 256 / 512
+    model.fitted, model.due = model.rows, model.rows + int(stagger * min(REFIT_ROWS, model.span / 3 + 16))
+    # A few flat hours may be a night. Only a quick creep from there is a leak, and not the morning.
+    night = model.rows * model.step < NIGHT
+    for b in range(len(blocks) * (model.youth > 0)):
+        night |= largest(load(blocks[b].wanders)) > 0
+    patience = min(3 * REFIT_ROWS, model.rows)
+    model.deadline = model.due + int(min(patience, DAWN / model.step) if night else patience)
 
 
 @kernel
@@ -80,16 +101,16 @@ def _swap(model: Record, blocks: Records, centroids: Reals, shares: Floats, near
                     new, old, shortest = fresh, stale, gaps[fresh, stale]
         if new >= 0:
             places[new], taken[old] = old, True
-    closest = np.full(CLUSTERS, np.inf)
+    reached = np.full(CLUSTERS, np.inf)
     for new in range(len(centroids)):
         shortest = np.inf
         for old in range(CLUSTERS):
-            shortest, closest[old] = min(shortest, gaps[new, old]), min(closest[old], gaps[new, old])
+            shortest, reached[old] = min(shortest, gaps[new, old]), min(reached[old], gaps[new, old])
         moved += shares[new] * np.sqrt(shortest / model.width) if shortest < np.inf else 0
     spare = CLUSTERS - len(centroids)
     for regulars in (False, True):  # named clusters have first call on the spare places
         for old in range(CLUSTERS):
-            regular = model.visits[old] >= REGULAR and closest[old] >= near
+            regular = model.visits[old] >= REGULAR and reached[old] >= near
             if spare and model.ids[old] and not taken[old] and (regular if regulars else model.named[old]):
                 taken[old], spare = True, spare - 1
     fading = np.exp(-REFIT_ROWS / max(model.span, REFIT_ROWS) / 4)

@@ -2,7 +2,7 @@
 
 from streamkm.detector.layout import CHANGE, MODE, PLAIN, SEASON, Record
 from streamkm.detector.season import seasonal
-from streamkm.detector.tuning import KNEE, OUTER
+from streamkm.detector.tuning import KNEE, OUTER, YOUTH
 from streamkm.jit import lean_kernel
 from streamkm.simd import (
     LANES,
@@ -36,7 +36,7 @@ def crept(block: Record, trail: Record) -> Lanes:
 
 @lean_kernel
 def compare(
-    block: Record, trail: Record, row: Record, cluster: int, hopped: bool, time: float, young: bool
+    model: Record, block: Record, trail: Record, row: Record, cluster: int, hopped: bool, time: float
 ) -> None:
     """Fill in the row's residuals: as they are, for learning, and as they count, whitened."""
     value, centroid, calm = load(row.value), load(block.centroids[cluster]), load(trail.calm)
@@ -55,11 +55,12 @@ def compare(
     # Centroids divide even noise among them, but they do not reach out into its tails.
     noise = OUTER * load(block.spread[CHANGE]) / load(block.spread[MODE])
     mode = where(abs(standard(block, row)) > 2, mode / most(noise, 1), mode)
-    if young:  # a metric may be on its way through a day that the model has yet to see
-        strayed = (value - calm) / load(block.spread[MODE])
-        followed = load(block.wanders) * (abs(strayed) < abs(mode))
-        mode, centroid = where(followed, strayed, mode), where(followed, calm, centroid)
-    season = where(load(block.seasonal) * known(season) * (not young), season, mode)
+    # A young metric may be on its way through a day that the model has yet to see.
+    young = most(2 * load(block.taught[MODE]) < min(YOUTH / model.step, model.memory), model.youth > 0)
+    strayed = (value - calm) / load(block.spread[MODE])
+    followed = young * load(block.wanders) * (abs(strayed) < abs(mode))
+    mode, centroid = where(followed, strayed, mode), where(followed, calm, centroid)
+    season = where(load(block.seasonal) * known(season) * (1 - young), season, mode)
 
     expected = where(abs(season) > abs(mode), usual, centroid)
     expected = where(load(row.leap) > 2 * most(most(abs(mode), abs(season)), KNEE), calm, expected)

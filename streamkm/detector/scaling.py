@@ -15,7 +15,7 @@ from streamkm.detector.tuning import (
     WARM,
 )
 from streamkm.jit import kernel, lean_kernel
-from streamkm.simd import LANES, fill, largest, least, load, most, root, store, where
+from streamkm.simd import LANES, Lanes, fill, largest, least, load, most, root, store, where
 
 _GAUSSIAN = 1.35  # a tail up to this may be chance
 _WANDERING = 1.15  # a metric's deviation as a multiple of its changes: 0.92 for white noise
@@ -58,8 +58,16 @@ def rescale(block: Record) -> None:
     store(block.weight[SHAPED], 1 / least(noise, deviation))
     store(block.varies, varies)
     store(block.wanders, deviation > _WANDERING * load(block.spread[CHANGE]))
-    store(block.seasonal, load(block.spread[SEASON]) < SKILL * deviation)
+    store(block.seasonal, load(block.spread[SEASON]) < least(SKILL * deviation, _amplitude(block)))
     store(block.floats, load(block.misfits[0]) > FOLLOW * load(block.misfits[1]))
+
+
+@lean_kernel
+def _amplitude(block: Record) -> Lanes:
+    low, high = fill(np.inf), fill(-np.inf)
+    for hour in range(len(block.day)):
+        low, high = least(load(block.day[hour]), low), most(load(block.day[hour]), high)
+    return (high - low) / 2
 
 
 @kernel

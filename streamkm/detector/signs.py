@@ -54,7 +54,7 @@ def measure(
     warm = varying = far = changed = heavy_far = heavy_changed = lone = drift = creep = fill(0)
     for b in range(len(blocks)):
         block, row = blocks[b], rows[b]
-        compare(block, trails[b], row, cluster, hopped, time, model.youth > 0)
+        compare(model, block, trails[b], row, cluster, hopped, time)
         # While the whole model warms up, its metrics count, so that it learns what their sums come to.
         ready = known(load(row.value)) * (load(block.seen) >= (WARM if model.warm >= 1 else 0))
         counted = ready * load(row.counted)

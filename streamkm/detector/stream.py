@@ -14,7 +14,7 @@ from streamkm.detector.limits import adapt, excess, limits, verdict
 from streamkm.detector.patterns import match
 from streamkm.detector.signs import Reading, Signs, measure
 from streamkm.detector.trails import arrive, follow
-from streamkm.detector.tuning import REFIT_ROWS, SUSPECT, UNSEEN
+from streamkm.detector.tuning import SUSPECT, UNSEEN
 from streamkm.jit import kernel, lean_kernel
 from streamkm.records import Scores
 
@@ -140,10 +140,9 @@ def _take(subject: Subject, policy: Policy, scratch: Records, scores: Scores, at
         follow(blocks[b], entity, trails[b], rows[b], shown[b] if suspect else rows[b], not flagged)
     if entity.flagged:
         scores.new_normal[at] = settle(model, blocks, entity, trails, policy.lasting)
-    if heeded and reading.warm and reading.creep > SUSPECT * bounds[DRIFT] and model.due > model.fitted:
+    if heeded and reading.warm and reading.creep > SUSPECT * bounds[DRIFT]:
         # A refit would learn the leak. It waits until the metric has long been still, but not for ever.
-        deadline = model.fitted + min(4 * int(REFIT_ROWS), model.fitted)
-        model.due = max(model.due, min(model.rows + _STILL_ROWS, deadline))
+        model.due = max(model.due, min(model.rows + _STILL_ROWS, model.deadline))
     return bool(heeded and model.rows >= model.due)
 
 

@@ -28,6 +28,7 @@ RATE_FLOOR = 0.001
 REGULAR = 4  # visits after which a refit keeps a cluster that the sample has lost
 NOISE = 0.2  # clusters are found in units of a metric's noise, but at least this share of its deviation
 HOP = 3.0  # space is empty where squared distances are this many times the usual
+NIGHT, DAWN = 5 * HOUR, HOUR / 4  # in a model younger than the first, a refit waits at most the second
 
 # The season
 PROFILE_RATE = 0.3  # a day
@@ -71,5 +72,5 @@ SUSPECT = 0.5  # at this share of a limit, patterns are consulted and a creeping
 # Excursions
 QUIET_ROWS = 9
 RECURRENCES = 5.0  # at the same time of day
-UNPUNCTUAL = 0.6  # what a return at any other time counts, if it comes soon
+UNPUNCTUAL = 0.8  # what a return at any other time counts, if it comes soon
 LIKENESS = 0.35  # how far two peaks may differ, as a share of their size

@@ -34,6 +34,15 @@ class Vocabulary:
             self._batch_codes = np.append(self._batch_codes, self.codes(names[len(self._batch_codes) :]))
         return self._batch_codes
 
+    def keep(self, used: Codes) -> Codes:
+        """Forget all other names, and return the new code for each old one."""
+        used, renumbered = used[used > 0], np.zeros(len(self.names), np.int32)
+        names = [self.names[code] for code in used.tolist()]
+        self.names, self._codes, self._batch = [""], {}, ()
+        self.rules = np.zeros(1, RULE)
+        renumbered[used] = self.codes(names)
+        return renumbered
+
     def __len__(self) -> int:
         return len(self._codes)
 
