@@ -28,6 +28,7 @@ class Gate:
             self.proof, self.refusal = proof, ""
 
     def inspect(self, batches: Iterable[Messages]) -> None:
+        refusal = ""
         for messages in batches:
             if self.proof or not len(messages):
                 continue
@@ -35,9 +36,10 @@ class Gate:
             if len(decoded.samples):
                 self.present(self._digest)
             elif decoded.rejects:
-                self.refusal = self.refusal or self._explain(messages, decoded.rejects[0].detail)
-        if self.refusal:
-            log.error("nothing decodes, so nothing is committed", extra={"reason": self.refusal})
+                refusal = refusal or self._explain(messages, decoded.rejects[0].detail)
+        if refusal and not self.proof:
+            self.refusal = refusal
+            log.error("nothing decodes, so nothing is committed", extra={"reason": refusal})
 
     def _explain(self, messages: Messages, detail: str) -> str:
         refusal = f"no message decodes as {self._format} ({detail.rstrip('.')})"
