@@ -111,7 +111,7 @@ def _latency(source: Topic, fleet: Fleet, rate: float) -> Result:
     """From handing a row to the producer, to reading the alert that it caused, once committed."""
     first, steps = fleet.time, int(rate * LIVE_SECONDS / ENTITIES)
     batch, sent, heard = messages(fleet, steps), [], []
-    producer = Producer(client(queue_buffering_max_messages=0))
+    producer = Producer(client(linger_ms=20, queue_buffering_max_messages=0, delivery_report_only_error=True))
     consumer = Consumer(client(group_id=f"{source.name}-reader", fetch_wait_max_ms=10))
     consumer.assign([TopicPartition(f"{source.name}-alerts", 0, 0)])
 

@@ -23,10 +23,18 @@ def spreading(work: int) -> Iterator[Spread]:
         return
 
     def spread(task: Callable[[int, int], None], count: int) -> None:
-        edges = [count * thread // threads for thread in range(threads + 1)]
-        others = pool.map(task, edges[1:-1], edges[2:])
-        task(0, edges[1])
-        list(others)
+        # Whichever thread is free takes the next piece, so one busy core does not hold up the others.
+        pieces = min(work // GRAIN, 8 * threads)
+        waiting = iter(range(pieces))
+
+        def drain() -> None:
+            for piece in waiting:
+                task(count * piece // pieces, count * (piece + 1) // pieces)
+
+        others = [pool.submit(drain) for _ in range(threads - 1)]
+        drain()
+        for other in others:
+            other.result()
 
     with ThreadPoolExecutor(threads - 1) as pool:
         yield spread
