@@ -10,8 +10,10 @@ from streamkm.detector.residuals import compare, standard
 from streamkm.detector.tuning import (
     DRIFT_FLOOR,
     DRIFT_RATE,
+    FALL,
     KNEE,
-    SMOOTHING,
+    RISE,
+    SEASON_WEIGHT,
     STALE_ROWS,
     SUDDEN_KNEE,
     WARM,
@@ -63,7 +65,8 @@ def measure(
 
         mode, season = abs(load(row.white[MODE])), abs(load(row.white[SEASON]))
         change = counted * _softened(abs(load(row.white[CHANGE])), SUDDEN_KNEE)
-        size = counted * (_softened(mode, KNEE) + _softened(season, KNEE)) + change
+        size = (2 - SEASON_WEIGHT) * _softened(mode, KNEE) + SEASON_WEIGHT * _softened(season, KNEE)
+        size = counted * size + change
         far, changed = far + size, changed + change
         heavy = 1 - 1 / load(block.tail[CHANGE])
         heavy_far, heavy_changed = most(heavy_far, heavy * size), most(heavy_changed, heavy * change)
@@ -81,7 +84,7 @@ def measure(
     broad = (total(far) - largest(heavy_far) * (width > 1)) / (3 * width)
     sudden = (total(changed) - largest(heavy_changed) * (width > 1)) / width
     signs = (
-        entity.score + SMOOTHING * (broad - entity.score),
+        entity.score + (RISE if broad > entity.score else FALL) * (broad - entity.score),
         sudden,
         np.float64(largest(lone)),
         np.float64(largest(drift)),

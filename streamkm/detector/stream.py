@@ -126,7 +126,7 @@ def _take(subject: Subject, policy: Policy, scratch: Records, scores: Scores, at
 
     worst = excess(reading.signs, bounds) if reading.warm else 0.0
     flagged = worst > 1 or rejected
-    entity.score = min(reading.signs[BROAD], 2 * bounds[BROAD])
+    entity.score = min(reading.signs[BROAD], 1.5 * bounds[BROAD])  # so that the flags end with the outage
     entity.stale = entity.stale + 1 if flagged else 0
     if rejected or not heeded:
         entity.flagged = 0

@@ -31,7 +31,7 @@ HOP = 3.0  # space is empty where squared distances are this many times the usua
 NIGHT, DAWN = 5 * HOUR, HOUR / 4  # in a model younger than the first, a refit waits at most the second
 
 # The season
-PROFILE_RATE = 0.3  # a day
+PROFILE_RATE = 0.4  # a day
 OFFSET_TIME = 6 * HOUR
 SKILL = 0.8  # it counts where it leaves less than this share of a metric's deviation
 FOLLOW = 1.2  # and the offset counts where it fits this much better
@@ -54,7 +54,8 @@ SHRINKAGE = 0.1  # of correlations
 KNEE = 3.0  # beyond this many spreads, one metric adds only by the square root
 SUDDEN_KNEE = 10.0
 MISFIT = 3.0  # the most tail that poor fit alone may claim
-SMOOTHING = 0.3
+SEASON_WEIGHT = 1.4  # of the 2 that it shares with the centroid
+RISE, FALL = 0.5, 0.15  # how far the score follows a row
 DRIFT_RATE = 0.15
 FOLD = 0.6  # a metric at its own limit lifts the score to this share of the broad limit
 

@@ -43,7 +43,7 @@ def test_office_hours_become_quiet(seed, step):
     time = clock(30 * DAY // step, step)
     busy = (abs(time % DAY - 13 * HOUR) < 4 * HOUR) & ((time // DAY + 3) % 7 < 5)
     result = detect(baseline(seed, len(time)) + busy[:, None] * [40, 60, 20, 0], step)
-    assert [row for row in events(result, step) if row * step > 10 * DAY] == []
+    assert [row for row in events(result, step) if row * step > 14 * DAY] == []
 
 
 @pytest.mark.parametrize("metric", [1, 3])

@@ -10,7 +10,7 @@ from streamkm.detector.pool import Pool
 from streamkm.detector.scaling import decorrelate
 from streamkm.detector.settings import DetectorSettings
 from streamkm.detector.stream import by_slot
-from streamkm.detector.tuning import KNEE, LEVEL_RATE, SHRINKAGE, SMOOTHING, SUDDEN_KNEE
+from streamkm.detector.tuning import FALL, KNEE, LEVEL_RATE, RISE, SHRINKAGE, SUDDEN_KNEE
 from tests.detector.streams import DAY, HOUR, baseline, clock, rhythm, vectors
 
 pytestmark = pytest.mark.parametrize("seed", range(3))
@@ -90,7 +90,9 @@ def test_the_score_is_a_smoothed_distance_from_the_nearest_centroid(seed):
     sizes = 2 * softened(mode, KNEE) + softened(abs(block["whitening"] @ change), SUDDEN_KNEE)
     distance = (sizes.sum() - (sizes * (1 - 1 / block["tail"][CHANGE])).max()) / (3 * 4)
     score = models.process(vectors(row[None], 3000)).score[0]
-    assert score == pytest.approx(before + SMOOTHING * (distance - before), rel=1e-4)
+    assert score == pytest.approx(
+        before + (RISE if distance > before else FALL) * (distance - before), rel=1e-4
+    )
 
 
 def test_by_slot(seed):
