@@ -7,6 +7,7 @@ from kafka.protocol.consumer import HeartbeatRequest
 from kafka.protocol.producer import AddOffsetsToTxnRequest
 
 from streamkm.errors import UserError
+from streamkm.kafka import clients
 
 
 def require(missing: Sequence[str]) -> None:
@@ -27,18 +28,14 @@ def on_topics(admin: KafkaAdminClient, needs: Mapping[str, Sequence[str]]) -> li
 
 def on_group(admin: KafkaAdminClient, group: str, transactional_ids: Sequence[str]) -> list[str]:
     """Send requests for a member and a producer that cannot exist. A broker checks its ACLs first."""
-
-    def answer(request: object) -> object:
-        return errors.for_code(admin._manager.run(admin._manager.send, request).error_code)
-
     missing = []
     heartbeat = HeartbeatRequest(group_id=group, generation_id=-1, member_id="streamkm-check")
-    if answer(heartbeat) is errors.GroupAuthorizationFailedError:
+    if clients.ask(admin, heartbeat) is errors.GroupAuthorizationFailedError:
         missing.append(f"Read on group {group}")
     for name in transactional_ids:
         request = AddOffsetsToTxnRequest(
             transactional_id=name, producer_id=-1, producer_epoch=-1, group_id=group
         )
-        if answer(request) is errors.TransactionalIdAuthorizationFailedError:
+        if clients.ask(admin, request) is errors.TransactionalIdAuthorizationFailedError:
             missing.append(f"Write on transactional id {name}")
     return missing

@@ -51,6 +51,11 @@ def admin(settings: KafkaSettings, **options: Any) -> KafkaAdminClient:
     return KafkaAdminClient(**connection(settings) | options)
 
 
+def ask(admin: KafkaAdminClient, request: object) -> object:
+    """Send any broker a request that the client has no method for. Return the class of its error."""
+    return errors.for_code(admin._manager.run(admin._manager.send, request).error_code)
+
+
 def wait(settings: KafkaSettings, stop: threading.Event, waiting: Callable[[str], None]) -> bool:
     """Wait until a broker answers, telling `waiting` why after each try. False if `stop` came first."""
     while not stop.is_set():

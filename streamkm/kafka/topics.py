@@ -2,11 +2,13 @@
 
 import hashlib
 import logging
+import time
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from kafka import KafkaAdminClient, TopicPartition, errors
 from kafka.admin import ConfigResource
+from kafka.protocol.metadata import CoordinatorType, FindCoordinatorRequest
 
 from streamkm.errors import UnavailableError, UserError
 from streamkm.kafka import acls, clients
@@ -15,6 +17,8 @@ from streamkm.kafka.settings import DeliverySettings, KafkaSettings, OutputSetti
 log = logging.getLogger(__name__)
 
 RECORD_BYTES = 1_000_000  # the state topic takes record batches of this size, at least
+
+_COORDINATOR_SECONDS = 10  # a new cluster makes its internal topics when they are first asked for
 
 # Kafka never compacts the newest segment, and a restore reads all that is not compacted.
 _STATE = {
@@ -101,6 +105,10 @@ def ensure(
         names.replies: _layout(shards, replication),
     }
     with clients.reported(), clients.admin(settings) as admin:
+        _await_coordinator(admin, CoordinatorType.GROUP, names.group, "offsets.topic")
+        _await_coordinator(
+            admin, CoordinatorType.TRANSACTION, names.transactional_id(0), "transaction.state.log"
+        )
         counts = sizes(admin, list(layouts))
         if counts[names.state]:
             _verify_state(admin, names.state)
@@ -139,6 +147,19 @@ def _require(results: Sequence[Mapping[str, object]], action: str, operation: st
         if (error := errors.for_code(row["error_code"])) not in (errors.NoError, raced):
             failure = UnavailableError if issubclass(error, errors.RetriableError) else UserError
             raise failure(f"topic {row['name']}: cannot {action}: {row['error_message'] or error.__name__}")
+
+
+def _await_coordinator(admin: KafkaAdminClient, kind: CoordinatorType, key: str, setting: str) -> None:
+    """The clients would wait for one without end, and never say why."""
+    request = FindCoordinatorRequest(key=key, key_type=kind.value, max_version=3)
+    deadline = time.monotonic() + _COORDINATOR_SECONDS
+    while clients.ask(admin, request) is errors.CoordinatorNotAvailableError:
+        if time.monotonic() > deadline:
+            raise UnavailableError(
+                f"Kafka has no {kind.name.lower()} coordinator: check that enough brokers are up for their "
+                f"{setting}.replication.factor, which is 3 by default"
+            )
+        time.sleep(0.2)
 
 
 def _verify_state(admin: KafkaAdminClient, topic: str) -> None:

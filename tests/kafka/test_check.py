@@ -7,10 +7,11 @@ import pytest
 from kafka import KafkaAdminClient
 
 from streamkm.cli import main
+from streamkm.kafka import topics
 from streamkm.simulate.encode import AVRO_SCHEMA, encode
 from streamkm.simulate.fleet import Fleet
-from tests.broker import free_port
-from tests.fixtures_kafka import create, produce
+from tests.broker import Broker, free_port, missing
+from tests.fixtures_kafka import create, produce, until
 
 
 @pytest.fixture
@@ -92,7 +93,7 @@ def test_messages_without_keys_contradict_keyed_by_entity(check, fill):
 
 def test_offline_needs_no_broker_but_reads_the_files(check, tmp_path):
     nowhere = "--bootstrap-servers", f"127.0.0.1:{free_port()}"
-    assert check(*nowhere, "--offline")[0] == 0
+    assert check(*nowhere, "--offline", "--listen", "127.0.0.1:1", "--sensitivity", "2")[0] == 0
     status, output = check(*nowhere)
     assert status == 1
     assert "FAILED  Kafka" in output
@@ -116,6 +117,16 @@ def test_the_registry_and_alertmanager_are_tried(check, fill, service):
     assert status == 1
     assert "the check failed: Schema Registry, Alertmanager" in output
     assert "hidden" not in output
+
+
+def test_a_lone_broker_that_cannot_hold_transactions_fails(check, topic, tmp_path, monkeypatch):
+    if reason := missing():
+        pytest.skip(reason)
+    monkeypatch.setattr(topics, "_COORDINATOR_SECONDS", 0.2)
+    with Broker(tmp_path, properties={"transaction.state.log.replication.factor": 3}) as lone:
+        create(lone.address, topic)
+        until(lambda: "transaction.state.log.replication" in check("--bootstrap-servers", lone.address)[1])
+        assert check("--bootstrap-servers", lone.address)[0] == 1
 
 
 def test_an_unreachable_advertised_address_is_named(secured, check):
