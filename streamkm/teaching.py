@@ -70,7 +70,10 @@ class Teacher(NamedTuple):
     def _judge(self, command: Command, alerts: list[Alert]) -> _Answer:
         incident, peak = command.target, self.anomalies.peaks.get(command.target)
         if not peak or (slot := self.population.entities.slots.get(peak.entity)) is None:
-            reason = f"'{incident}' is no open anomaly's `incident`, nor one of the latest {REMEMBERED}"
+            reason = (
+                f"'{incident}' is not an open anomaly, nor one of the latest {REMEMBERED}: "
+                "give an alert's `incident`, not its `id`"
+            )
             return _Answer(reason, applied=False, known=False)
         model = self._changing(slot)
         if command.action == "reject":

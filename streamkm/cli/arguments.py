@@ -21,6 +21,7 @@ _SHARED: dict[str, dict[str, Any]] = {
 }
 _INPUT = "--config", "--bootstrap-servers", "--topic", "--format"
 _DEPLOYMENT = "--config", "--bootstrap-servers", "--topic", "--alerts-topic"
+_DAEMON = *_DEPLOYMENT, "--format", "--listen", "--sensitivity"
 
 Add = Callable[..., ArgumentParser]
 
@@ -31,7 +32,7 @@ def parser() -> ArgumentParser:
     )
     root.add_argument("--version", action="version", version=f"streamkm {__version__}")
     add = _commands(root, "command")
-    add("run", "Watch Kafka topics and send alerts.", *_DEPLOYMENT, "--format", "--listen", "--sensitivity")
+    add("run", "Watch Kafka topics and send alerts.", *_DAEMON)
     for define in _replay, _demo, _init, _check, _simulate, _mode, _mute:
         define(add)
     add("compile", "Compile the kernels now, so that later starts are quick.")
@@ -104,9 +105,7 @@ def _init(add: Add) -> None:
 
 
 def _check(add: Add) -> None:
-    flag = add(
-        "check", "Check settings and connectivity; changes nothing.", *_DEPLOYMENT, "--format"
-    ).add_argument
+    flag = add("check", "Check settings and connectivity; changes nothing.", *_DAEMON).add_argument
     flag("--offline", action="store_true", help="check the settings only")
 
 
