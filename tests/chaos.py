@@ -261,7 +261,7 @@ def _harass(broker, load, deployments, luck, kills):
             deployment.compact()
         _inflict(faults[::2])
     print("restarting the broker", flush=True)
-    broker.restart(luck.choice([signal.SIGTERM, signal.SIGKILL]))
+    broker.restart()  # A lone broker that is killed may itself break a transaction, by losing its markers.
     with load:
         for deployment in deployments:
             deployment.progress()

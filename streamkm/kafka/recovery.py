@@ -5,10 +5,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
+
+from kafka.structs import ConsumerGroupMetadata
 
 from streamkm.alerts import Alert, Command
-from streamkm.kafka import clients, history, journal
+from streamkm.errors import UnavailableError
+from streamkm.kafka import clients, history, journal, topics
 from streamkm.kafka.journal import Entry, Progress, Read
 from streamkm.kafka.layout import Layout
 from streamkm.kafka.ledger import Claim
@@ -25,11 +28,11 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Recovery:
-    """`check` raises `FencedError` once the shard is no longer wanted, which ends the work early."""
+    """`check` gives the shard's lease, or ends the work with `FencedError` once it is no longer wanted."""
 
     shard: int
     pipeline: Pipeline
-    check: Callable[[], object]
+    check: Callable[[], ConsumerGroupMetadata]
     layout: Layout
     vitals: Vitals
 
@@ -43,7 +46,7 @@ class Recovery:
             self.check()
             writer.fence()
             log.info("restoring a shard", extra={"shard": self.shard})
-            with closing(clients.consumer(kafka, group_id=names.group, **options)) as consumer:
+            with closing(clients.consumer(kafka, **options)) as consumer:
                 try:
                     claim = self._restore(writer, consumer)
                 except StateError as error:
@@ -61,7 +64,11 @@ class Recovery:
     def _restore(self, writer: Writer, consumer: Any) -> Claim:
         names, keyed = self.layout.names, self.layout.keyed
         store = Store(names.state, self.shard)
-        manifest, pages, next_page = journal.decode(store.scan(consumer))
+        written, marks = self._last_written(store)
+        values = store.scan(consumer)
+        if store.end < written:
+            self._unblock(writer)
+        manifest, pages, next_page = journal.decode(values)
         if pages and pages[-1].progress.keyed != keyed:
             log.warning("input.keyed_by_entity has changed, which voids the stored state")
             writer.begin()
@@ -80,7 +87,7 @@ class Recovery:
             self._rerun(entries, available)
 
         spans = {one: available[one] for one in self.layout.sources(self.shard) if one in available}
-        told = {one: at for one in spans if (at := _committed(consumer, one))}
+        told = {one: at for one in spans if (at := marks.get(one))}
         if told and not pages:
             self._fault("state_lost", "the group has offsets but no stored state: learning the input again")
         progress, unseen = _resume(stored, told, spans)
@@ -89,6 +96,29 @@ class Recovery:
         progress.offsets[control] = stored.offsets.get(control, commands.stop if told else commands.start)
         relearned = self._catch_up(unseen) if unseen else []
         return Claim(self.pipeline, progress, writer, store, next_page, relearned, bool(entries or relearned))
+
+    def _last_written(self, store: Store) -> tuple[int, dict[str, int]]:
+        """The state partition's end and the group's offsets, without waiting for open transactions."""
+        options = {"group_id": self.layout.names.group, "isolation_level": "read_uncommitted"}
+        with closing(clients.consumer(self.layout.kafka, **options)) as consumer:
+            return consumer.end_offsets([store.partition])[store.partition], {
+                source: consumer.committed(clients.partition(source), timeout_ms=60_000) or 0
+                for source in self.layout.sources(self.shard)
+            }
+
+    def _unblock(self, writer: Writer) -> NoReturn:
+        """A broker that crashes may lose the markers that end a transaction, and fencing writes no new ones.
+
+        The writer's next commit would then publish those records as well, on top of a state restored
+        without them. An abort takes them out of every partition instead, and their steps are taken again.
+        """
+        names = self.layout.names
+        outputs = [names.alerts, names.dead_letters, names.replies, names.state]
+        writer.begin()
+        writer.include(topics.partitions(self.layout.kafka, outputs))
+        writer.mark(dict.fromkeys(self.layout.sources(self.shard), 0), self.check())
+        writer.abort()
+        raise UnavailableError(f"an open transaction held up partition {self.shard} of {names.state}")
 
     def _rerun(self, entries: Sequence[Entry], available: Mapping[str, range]) -> None:
         """Take the journal's steps again, with output off. If they turn out otherwise, the journal wins."""
@@ -136,10 +166,6 @@ class Recovery:
     def _fault(self, kind: str, message: str) -> None:
         self.vitals.faults[kind] += 1
         log.error(message, extra={"shard": self.shard, "fault": kind})
-
-
-def _committed(consumer: Any, source: str) -> int:
-    return consumer.committed(clients.partition(source), timeout_ms=60_000) or 0
 
 
 def _resume(

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from kafka import OffsetAndMetadata
+from kafka import OffsetAndMetadata, TopicPartition
 from kafka.errors import KafkaConnectionError, KafkaError, KafkaTimeoutError
 from kafka.structs import ConsumerGroupMetadata
 
@@ -51,6 +51,11 @@ class Writer:
 
     def send(self, records: Iterable[Record]) -> None:
         self._sent += [self._producer.send(**record._asdict()) for record in records]
+
+    def include(self, partitions: Iterable[TopicPartition]) -> None:
+        """Have the transaction's end marked in these partitions, though it sends them nothing."""
+        for partition in partitions:
+            self._producer._transaction_manager.maybe_add_partition_to_transaction(partition)
 
     def flush(self) -> int:
         """Wait until the broker has every record, and return the offset of the last.

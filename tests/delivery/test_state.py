@@ -193,6 +193,26 @@ def test_where_the_journal_cannot_be_rerun_the_committed_incidents_stand(stopped
     }
 
 
+def test_a_restore_does_not_stop_short_at_an_open_transaction(stopped):
+    rig = stopped
+    replica = rig.start().ready()
+    with closing(clients.producer(rig.config().kafka, transactional_id=rig.topic)) as other:
+        other.init_transactions()
+        other.begin_transaction()
+        other.send(rig.names.state, b"stray", b"stray#0").get()
+        rig.send(100)
+        rig.settle()
+        assert replica.alerts
+        replica.kill()
+        replica = rig.start()
+        replica.until(lambda: replica.vitals.faults["restore_failed"])
+        assert not replica.attached
+        other.abort_transaction()
+    rig.send(30)
+    rig.settle()
+    assert rig.alerts() == rig.replay()
+
+
 def test_a_settings_change_keeps_the_models(stopped):
     rig = stopped
     replica = rig.start(detector={"sensitivity": 1.1})
