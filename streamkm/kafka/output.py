@@ -20,7 +20,10 @@ def records(outcome: Outcome, damaged: Iterable[DeadLetter], layout: Layout) -> 
     return [
         *(Record(names.alerts, alert.entity.encode(), alert.encode()) for alert in outcome.alerts),
         *(Record(names.dead_letters, one.source.encode(), _report(one, payloads)) for one in letters),
-        *(Record(names.replies, None, _fitted(one), outcome.step.shard, count) for one in outcome.replies),
+        *(
+            Record(names.replies, one.command.encode(), _fitted(one), one.shard, count)
+            for one in outcome.replies
+        ),
     ]
 
 
