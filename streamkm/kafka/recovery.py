@@ -118,6 +118,11 @@ class Recovery:
         writer.include(topics.partitions(self.layout.kafka, outputs))
         writer.mark(dict.fromkeys(self.layout.sources(self.shard), 0), self.check())
         writer.abort()
+        log.error(
+            "a transaction on the state topic was never ended, as after a broker's crash: "
+            "if it is this shard's, it is now aborted, and its alerts may come twice",
+            extra={"shard": self.shard},
+        )
         raise UnavailableError(f"an open transaction held up partition {self.shard} of {names.state}")
 
     def _rerun(self, entries: Sequence[Entry], available: Mapping[str, range]) -> None:
