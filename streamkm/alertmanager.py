@@ -17,7 +17,7 @@ from urllib.parse import quote, unquote, urlsplit
 import numpy as np
 
 from streamkm.alerts import Alert
-from streamkm.incidents.wording import number
+from streamkm.incidents.wording import deviation, number
 from streamkm.pipeline import Pipeline
 from streamkm.records import Outcome, Vitals
 from streamkm.telemetry.settings import AlertmanagerSettings
@@ -211,10 +211,9 @@ class Replica:
 
 
 def _annotations(event: Alert) -> dict[str, str]:
-    causes = [f"{c.metric} is {number(c.value)} (expected {number(c.expected)})" for c in event.causes]
     annotations = {
         "summary": event.summary,
-        "description": "\n".join(causes),
+        "description": "\n".join(map(deviation, event.causes)),
         "current_severity": event.severity,
         "score": number(event.score) if event.score else "",
         "threshold": number(event.threshold) if event.threshold else "",

@@ -9,7 +9,7 @@ from streamkm.alerts import Cause, Mode
 
 
 def anomaly(entity: str, causes: Sequence[Cause], mode: Mode | None) -> str:
-    why = " and ".join(map(_deviation, causes[:2])) or "its metrics are unusual together"
+    why = " and ".join(map(deviation, causes[:2])) or "its metrics are unusual together"
     if mode and mode.standing == "rejected":
         return f"{entity} shows '{mode.name}' again, as in incident {mode.incident}: {why}"
     if mode and mode.name != f"mode-{mode.id}":
@@ -17,7 +17,7 @@ def anomaly(entity: str, causes: Sequence[Cause], mode: Mode | None) -> str:
     return f"{entity}: {why}"
 
 
-def _deviation(cause: Cause) -> str:
+def deviation(cause: Cause) -> str:
     """Enough digits to show the difference, be it only that of 99.96 from 99.99."""
     size, gap = abs(cause.expected), abs(cause.value - cause.expected)
     digits = int(np.clip(np.log10(size / gap) + 2, 3, 15)) if size and gap else 3

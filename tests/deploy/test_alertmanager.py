@@ -76,7 +76,10 @@ def recorder(status="200 OK", headers=()):
 
 def test_an_incident_is_one_alert_from_its_opening_to_its_end(server):
     name = 'wéb "1"\\\n<b>'
-    causes = [Cause(metric="disk_wait", value=92, expected=10.3, share=0.8)]
+    causes = [
+        Cause(metric="disk_wait", value=92, expected=10.3, share=0.8),
+        Cause(metric="success", value=99.96, expected=99.99, share=0.2),
+    ]
     settings = {"labels": {"team": "sre"}, "status_url": "https://status.example/"}
     with server.running(), output(server.url, **settings) as observer:
         observer.observe(outcome(event("a", entity=name, causes=causes, score=4, threshold=3)))
@@ -88,7 +91,10 @@ def test_an_incident_is_one_alert_from_its_opening_to_its_end(server):
             "severity": "warning",
             "team": "sre",
         }
-        assert first["annotations"]["description"] == "disk_wait is 92 (expected 10.3)"
+        assert first["annotations"]["description"].splitlines() == [
+            "disk_wait is 92 (expected 10.3)",
+            "success is 99.96 (expected 99.99)",
+        ]
         assert first["generatorURL"].startswith("https://status.example/#")
 
         observer.observe(outcome(event("a", "updated", entity=name, severity="critical")))
