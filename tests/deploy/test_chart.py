@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 import yaml
 
+from streamkm.kafka.settings import DeliverySettings
 from tests.broker import free_port
 from tests.deploy.programs import CHART, answers, program, run, serving
 from tests.fixtures_kafka import until
@@ -74,6 +75,14 @@ def test_the_status_page_is_not_exposed_by_default():
 def test_a_config_change_restarts_the_pods_and_another_change_does_not():
     assert pod(render({"config": {"detector": {"sensitivity": 2}}})) != pod(render({}))
     assert pod(render({"replicas": 3})) == pod(render({}))
+
+
+def test_a_pod_has_time_for_its_last_checkpoint():
+    def grace(**values):
+        return pod(render(values))["spec"]["terminationGracePeriodSeconds"]
+
+    assert grace() > DeliverySettings().shutdown_timeout
+    assert grace(terminationGracePeriodSeconds=120) == 120
 
 
 @pytest.mark.parametrize(

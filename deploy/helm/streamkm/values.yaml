@@ -35,6 +35,8 @@ resources:
 
 # How long a rollout waits for a pod to restore its models and turn ready. Liveness holds meanwhile.
 progressDeadlineSeconds: 1800
+# Time for the last checkpoint. Keep it above config.delivery.shutdown_timeout.
+terminationGracePeriodSeconds: 45
 
 disruptionBudget:
   enabled: true
