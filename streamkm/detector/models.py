@@ -183,4 +183,5 @@ def _blank(rows: int, cells: int) -> Scores:
 
 def _shares(weights: Floats) -> Floats:
     totals: Floats = weights.sum(axis=1, keepdims=True, dtype=float)
-    return weights / totals.clip(1e-9)
+    shares: Floats = weights / totals.clip(1e-9)
+    return shares
