@@ -107,7 +107,7 @@ class Pipeline:
         with self.lock:
             alerts: list[Alert] = []
             replies = [self._teacher.obey(command, step.shard, alerts) for command in step.commands]
-            merged = self._merger.merge(arrivals, step.final, step.now, self._in_order(step))
+            merged = self._merger.merge(arrivals, step.final, step.now, self._lead(step))
             samples = self._population.admit(merged, lambda slot: (slot, "anomaly") in self.incidents.open)
             self._population.archive.touch("assembler", self._assembler.waiting())
             drained = step.drained and not len(self._merger)
@@ -155,10 +155,13 @@ class Pipeline:
         self.incidents.replace(alerts)
         self._anomalies.align(len(self.entities.names))
 
-    def _in_order(self, step: Step) -> bool:
-        """Whether each entity's rows come from one source, so that none need wait for another's."""
-        messages = [feed.data for feed in step.feeds if isinstance(feed.data, Messages)]
-        return self.settings.input.whole and any(messages) and all(batch.keyed.all() for batch in messages)
+    def _lead(self, step: Step) -> float:
+        """How far one source may run ahead: if each entity keeps to one, too little to make a silence."""
+        messages = [feed.data for feed in step.feeds if isinstance(feed.data, Messages) and len(feed.data)]
+        if not (self.settings.input.whole and messages and all(batch.keyed.all() for batch in messages)):
+            return 0.0
+        patience = self.clock.patience()
+        return 0.6 * (patience if patience < inf else self.settings.incidents.silence_after)
 
     def _judge(self, vectors: Vectors, shard: int, alerts: list[Alert]) -> Scores:
         """Score the vectors and add their events, pausing to retire an entity before it returns."""

@@ -35,7 +35,7 @@ class Merger:
         self._source: Codes = np.empty(0, np.int32)  # by held row
         self._due: Floats = np.empty(0)  # by held row: the wall time at which its grace ends
         self._now = 0.0
-        self._keyed = False  # as of the latest rows
+        self._lead = 0.0  # as of the latest rows
 
     def __len__(self) -> int:
         """The number of rows held."""
@@ -46,12 +46,12 @@ class Merger:
         feeds: Sequence[tuple[str, Samples, bool]],
         final: bool,
         now: float | None = None,
-        keyed: bool = False,
+        lead: float = 0.0,
     ) -> Samples:
         """Take (source, samples, drained) for each source. One that is left out counts as drained.
 
-        Rows that come without `now` are given no grace. Where each entity is `keyed` to one source, none
-        can come late, so grace only keeps a burst's sources abreast: it waits for none that has gone quiet.
+        Rows that come without `now` are given no grace. Where each entity keeps to one source, none can
+        come late, so grace need only keep a burst's sources abreast: one may `lead` by that many seconds.
         """
         if len(feeds) == 1 and not len(self):
             return feeds[0][1]
@@ -60,7 +60,7 @@ class Merger:
         self._now = self._now if now is None else now
         behind = {name for name, _, drained in feeds if not drained}
         active = {name for name, samples, _ in feeds if len(samples)}
-        self._keyed = keyed if active else self._keyed
+        self._lead = lead if active else self._lead
         # Sorting the held rows costs the same whether it frees few or many, so wait for a round of fetches.
         self._awaited &= behind - active
         if not len(self) or (self._awaited and not final):
@@ -76,8 +76,12 @@ class Merger:
             return min((settled[self._sources[name]] for name in names if not final), default=np.inf)
 
         in_grace = self._due[order] > self._now
-        expected = behind | active if self._keyed else {name for name, _, _ in feeds}
-        blocked = keys[order] > np.where(in_grace, limit(expected), limit(behind))
+        graced = limit(name for name, _, _ in feeds)
+        if self._lead and not final:
+            reached = np.nan_to_num(clock, nan=np.inf)
+            np.put(reached, self._source, keys)
+            graced = min(limit(behind), reached.min() + self._lead)
+        blocked = keys[order] > np.where(in_grace, graced, limit(behind))
         released, kept = np.split(order, [blocked.argmax() if blocked.any() else len(order)])
         clock[self._source[released]] = clocks[released]
         self._held = [rows.take(kept)] if len(kept) else []
@@ -99,7 +103,7 @@ class Merger:
                 {**names, "source": list(self._sources), "shared": held.model is not held.entity}
             ),
             "awaited": to_json(sorted(self._awaited)),
-            "keyed": np.array([self._keyed]),
+            "lead": np.array([self._lead]),
             "now": np.array([self._now]),
             **{key: column.codes for key, column in labels.items()},
             "time": held.time,
@@ -119,7 +123,7 @@ class Merger:
         time, backfill, start, value = (arrays[key] for key in ("time", "backfill", "start", "value"))
         self._held = [Rows(entity, model, time, backfill, start, metric, value)] if len(time) else []
         self._awaited = set(from_json(arrays["awaited"]))
-        self._now, self._keyed = float(arrays["now"][0]), bool(arrays["keyed"][0])
+        self._now, self._lead = float(arrays["now"][0]), float(arrays["lead"][0])
         self._sources = {name: code for code, name in enumerate(names["source"])}
         self._source, self._due, self._clocks = arrays["source"], arrays["due"], arrays["clocks"].copy()
 

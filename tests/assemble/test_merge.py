@@ -137,8 +137,13 @@ def test_names_that_have_passed_are_not_kept():
 
 def test_a_burst_of_keyed_rows_keeps_its_sources_abreast_and_ends_without_a_wait():
     rows, now, merger = fleet(20, 14), START + 1e6, Merger()
-    fast, slow = samples(rows[::2]), samples(rows[1::2][:35])
-    early = merger.merge([("a", fast, True), ("b", slow, True), ("c", samples([]), True)], False, now, True)
-    rest = merger.merge([(name, samples([]), True) for name in "abc"], False, now + 0.2)
-    assert len(early) > 0 and early.time.max() <= slow.time.max()
-    assert len(early) + len(rest) == len(fast) + len(slow)
+    fast, slow = rows[::2], rows[1::2]
+    lead = 1.5 * (samples(rows).time[14] - START)
+
+    def fetch(a, b):
+        feeds = [("a", samples(a), True), ("b", samples(b), True), ("empty", samples([]), True)]
+        return merger.merge(feeds, False, now, lead)
+
+    released = [fetch(fast[:70], slow[:35]), fetch(fast[70:], []), fetch([], [])]
+    assert Samples.join(released).time.max() == pytest.approx(samples(slow[:35]).time.max(), abs=lead)
+    assert sum(map(len, released)) + len(fetch([], slow[35:])) == len(rows)
