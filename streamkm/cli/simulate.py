@@ -32,7 +32,7 @@ def main(options: Namespace) -> None:
     if options.file:
         with nullcontext(sys.stdout.buffer) if options.file == "-" else Path(options.file).open("wb") as file:
             file.writelines(framed(payload, config.input.format) for _, payload in messages)
-    elif clients.wait(config.kafka, stop, lambda reason: print(f"Waiting: {reason}", file=sys.stderr)):
+    elif clients.wait(config.kafka, stop):
         produce.send(config.kafka, config.input.topics[0], messages)
     print(f"Wrote {options.entities} servers' metrics, with {len(fleet.faults)} faults.", file=sys.stderr)
 

@@ -7,7 +7,7 @@ import importlib.util
 import logging
 import ssl
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,15 +56,14 @@ def ask(admin: KafkaAdminClient, request: object) -> object:
     return errors.for_code(admin._manager.run(admin._manager.send, request).error_code)
 
 
-def wait(settings: KafkaSettings, stop: threading.Event, waiting: Callable[[str], None]) -> bool:
-    """Wait until a broker answers, telling `waiting` why after each try. False if `stop` came first."""
+def wait(settings: KafkaSettings, stop: threading.Event) -> bool:
+    """Wait until a broker answers. False if `stop` came first."""
     while not stop.is_set():
         try:
             admin(settings, bootstrap_timeout_ms=5000).close()
             return True
         except UnavailableError as error:
             log.warning("waiting for a broker", extra={"error": str(error)})
-            waiting(str(error))
             stop.wait(1)
     return False
 

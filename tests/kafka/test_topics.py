@@ -118,8 +118,9 @@ def test_one_live_bootstrap_server_is_enough(broker):
             assert admin.describe_cluster()["brokers"]
 
 
-def test_waiting_for_a_broker_says_why_and_can_be_stopped():
+def test_waiting_for_a_broker_says_why_and_can_be_stopped(monkeypatch):
     stop, reasons = threading.Event(), []
+    monkeypatch.setattr(clients.log, "warning", lambda _, extra: (reasons.append(extra["error"]), stop.set()))
     kafka = KafkaSettings(bootstrap_servers=f"127.0.0.1:{free_port()}")
-    assert not clients.wait(kafka, stop, lambda reason: (reasons.append(reason), stop.set()))
+    assert not clients.wait(kafka, stop)
     assert "cannot be reached" in reasons[0]
