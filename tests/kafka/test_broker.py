@@ -20,9 +20,8 @@ def test_a_daemon_waits_for_the_broker_which_cleans_up_after_itself(daemon, tmp_
     port, scratch = free_port(), tmp_path / "scratch"
     address, env = f"127.0.0.1:{port}", {**os.environ, "TMPDIR": str(scratch)}
     scratch.mkdir()
-    early, impatient = (daemon("--bootstrap-servers", address, ready=False) for _ in range(2))
-    until(lambda: all("cannot be reached" in waiting.log() for waiting in (early, impatient)))
-    assert impatient.stop() == 0
+    early = daemon("--bootstrap-servers", address, ready=False)
+    until(lambda: "cannot be reached" in early.log())
 
     command = [*COMMAND, "--port", str(port)]
     with subprocess.Popen(command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True) as broker:

@@ -123,7 +123,8 @@ def test_agrees_with_the_clients_parser(log, back, cut):
 
 @settings(max_examples=400, deadline=None, derandomize=True)
 @given(logs(), st.randoms(use_true_random=True))
-def test_fuzz_stays_in_bounds(log, random):
+def fuzz(log, random):
+    """Run by the next test, in a process of its own."""
     batches, aborted, _ = log
     for _ in range(25):
         parts = list(batches)
@@ -143,7 +144,7 @@ def test_fuzz_stays_in_bounds(log, random):
 def test_fuzz_with_bounds_checking(tmp_path):
     env = {**os.environ, "NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(tmp_path)}
     env.pop("NUMBA_CACHE_LOCATOR_CLASSES", None)  # cached code has no checks in it
-    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_fuzz_stays_in_bounds"]
+    command = [sys.executable, "-m", "pytest", "-q", "-o", "python_functions=fuzz", __file__]
     done = subprocess.run(command, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -16,7 +16,7 @@ from tests.broker import free_port
 from tests.fixtures_kafka import create, produce, read, until
 
 START = 1_767_225_600
-HOSTS = ("db-1", "web-1")  # on partitions 0 and 1
+HOSTS = ("db-1", "web-1")  # on shards 0 and 1, where there are two
 
 
 class Deployment:
@@ -25,7 +25,9 @@ class Deployment:
         self._flags = "--bootstrap-servers", broker, "--topic", topic, "--alerts-topic", f"{topic}-alerts"
         self._env = {"STREAMKM_INPUT__KEYED_BY_ENTITY": str(keyed), "STREAMKM_DELIVERY__SESSION_TIMEOUT": "6"}
         self._random, self._row = np.random.default_rng(1), 0
-        create(broker, topic, len(HOSTS))
+        # With one partition to a shard no row is held back, so the offsets tell which alerts are out.
+        self._partitions = len(HOSTS) if keyed else 1
+        create(broker, topic, self._partitions)
 
     def start(self):
         self.running = self._daemon(*self._flags, env=self._env)
@@ -45,19 +47,20 @@ class Deployment:
 
     def send(self, rows, **levels):
         """Rows a minute apart, for both hosts."""
-        for partition, host in enumerate(HOSTS):
-            messages = []
-            for row in range(self._row, self._row + rows):
+        messages = []
+        for row in range(self._row, self._row + rows):
+            for host in HOSTS:
                 means = {"cpu": 50, "disk": 50, "net": 50} | levels
                 metrics = {name: self._random.normal(mean, 2) for name, mean in means.items()}
                 message = {"entity": host, "timestamp": START + 60 * row, "metrics": metrics}
                 messages.append((host.encode(), json.dumps(message).encode()))
-            produce(self.broker, self.topic, messages, partition)
+        for partition in range(self._partitions):
+            produce(self.broker, self.topic, messages[partition :: self._partitions], partition)
         self._row += rows
 
     def feed(self, rows):
         self.send(rows)
-        until(lambda: committed(self.broker, self.topic) == [self._row] * len(HOSTS))
+        until(lambda: sum(committed(self.broker, self.topic)) == self._row * len(HOSTS))
 
     def outage(self, **levels):
         """The alerts that open incidents on a few such rows, by entity."""
@@ -74,12 +77,13 @@ class Deployment:
 def committed(broker, topic):
     with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
         offsets = admin.list_group_offsets(topic)[topic]
-    return [entry.offset for partition, entry in sorted(offsets.items()) if partition.topic == topic]
+    return [entry.offset for partition, entry in offsets.items() if partition.topic == topic]
 
 
 @pytest.fixture
 def deploy(broker, topic, daemon, capsys, monkeypatch):
     monkeypatch.setenv("STREAMKM_DELIVERY__NAME", topic)
+    monkeypatch.setenv("STREAMKM_DELIVERY__COMMIT_INTERVAL", "0.1")
     return lambda keyed=False: Deployment(broker, topic, daemon, capsys, keyed)
 
 
