@@ -27,6 +27,7 @@ _log = logging.getLogger(__name__)
 _SEVERITIES = ("info", "warning", "critical")
 _CURRENT = 300.0  # rows within this many seconds of the wall clock show that a shard has no backlog
 _SETTLE = 10.0  # on other rows, how long an incident must stay open: its end may be on its way to the topic
+_GAIN = 60.0  # rows that gain this much on the wall clock are a producer's backlog, and restart that wait
 _TIMEOUT = 5.0
 _BATCH = 500
 
@@ -38,8 +39,9 @@ class _Firing:
     shard: int
     labels: dict[str, str]  # its identity, so they never change
     event: Alert
-    seen: float
+    seen: float  # when it was noted, or when the rows last gained on the clock
     inherited: bool  # the shard's previous owner may have posted it
+    delay: float = np.inf  # how old the rows were at `seen`
     ended: float | None = None
     version: int = 0
 
@@ -115,12 +117,16 @@ class Alertmanager:
     def _release(self, outcome: Outcome) -> None:
         """Publish the shard's held incidents, if it has read far enough to know that they are still open."""
         now, times = time.time(), outcome.vectors.time
-        current = len(times) > 0 and abs(np.median(times) - now) < _CURRENT
-        if current or outcome.step.drained:
-            for key, firing in list(self._held.items()):
-                recent = current or abs(firing.event.time.timestamp() - now) < _CURRENT
-                if firing.shard == outcome.step.shard and (recent or now - firing.seen >= _SETTLE):
-                    self._publish(key, firing)
+        delay = now - float(np.median(times)) if len(times) else np.inf
+        drained = outcome.step.drained
+        for key, firing in list(self._held.items()):
+            if firing.shard != outcome.step.shard:
+                continue
+            if delay < firing.delay - _GAIN:
+                firing.seen, firing.delay = now, delay
+            recent = abs(firing.event.time.timestamp() - now) < _CURRENT
+            if abs(delay) < _CURRENT or (drained and (recent or now - firing.seen >= _SETTLE)):
+                self._publish(key, firing)
 
     def _publish(self, key: tuple[str, str], firing: _Firing) -> None:
         self._held.pop(key, None)

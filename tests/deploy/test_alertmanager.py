@@ -174,6 +174,17 @@ def test_an_incident_in_old_rows_is_posted_once_the_topic_has_nothing_newer(monk
     assert set(incidents(heard.alerts)) == posted
 
 
+@pytest.mark.parametrize(("speed", "posted"), [(1, {"a"}), (60, set())])
+def test_a_late_stream_pages_but_a_producer_that_catches_up_does_not(monkeypatch, speed, posted):
+    start = time.time()
+    with recorder() as heard, output(heard.url) as observer:
+        observer.observe(outcome(event("a", age=DAY), age=DAY))
+        for passed in range(1, 60):
+            monkeypatch.setattr(time, "time", lambda now=start + passed: now)
+            observer.observe(outcome(age=DAY - (speed - 1) * passed))
+    assert set(incidents(heard.alerts)) == posted
+
+
 def test_the_next_owner_of_a_shard_renews_and_resolves_its_alerts(server):
     with server.running():
         with output(server.url) as first:
