@@ -99,7 +99,7 @@ class Anomalies:
             return self._incidents.begin(
                 slot, "new_normal", time, summary, state="resolved", severity="info", **fields
             )
-        lasted = wording.span(time - latest.since.timestamp())
+        lasted = wording.span(max(time - latest.since.timestamp(), 0))  # its clock may have gone back
         summary = f"{entity} is back to normal after {lasted}"
         if not heeded:
             summary = f"{entity} is muted, which closes its incident after {lasted}"

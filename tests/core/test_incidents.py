@@ -38,6 +38,13 @@ def test_two_spikes_with_a_normal_row_between_are_one_incident():
     assert [event[2] for event in timeline(outcome.alerts)] == ["opened", "resolved"]
 
 
+def test_a_clock_that_goes_back_adds_nothing_to_an_incidents_length():
+    pipe = pipeline()
+    alerts(pipe, noise("a", minutes(3000), faults=[slice(2995, None)]))
+    ended, *_ = (alert for alert in alerts(pipe, noise("a", minutes(100))) if alert.state == "resolved")
+    assert ended.summary == "a is back to normal after 0s"
+
+
 def test_a_lasting_shift_ends_as_a_new_normal():
     opened, ended = timeline(alerts(pipeline(), noise("a", minutes(4000), faults=[slice(2000, None)])))
     assert (opened[1:], ended[1:3]) == (("anomaly", "opened", 2000), ("new_normal", "resolved"))
