@@ -32,6 +32,8 @@ def join(model: Record, blocks: Records, fresh: int, metrics: list[int]) -> None
 
 def dismiss(model: Record, blocks: Records) -> None:
     """Let go of the metrics that have long been absent."""
+    if blocks["absent"].max(initial=0) <= ABSENCE:
+        return
     patience = max(ABSENCE, WARM * model["step"])
     for block, lane in zip(*((blocks["absent"] > patience) & (blocks["metric"] > 0)).nonzero(), strict=True):
         vacate(model, blocks[block], lane)

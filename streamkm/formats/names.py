@@ -27,10 +27,11 @@ def coded(names: NDArray[Any], vocabulary: Vocabulary) -> Labels[str]:
 @kernel
 def _known(letters: NDArray[np.uint32], slots: Codes, edges: Ints, pool: Bytes, seed: int) -> Codes:
     """-1 for a name that is new, or is not ASCII."""
-    codes, text = np.empty(len(letters), np.int32), np.empty(letters.shape[1], np.uint8)
+    codes = np.empty(len(letters), np.int32)
+    text = np.zeros(letters.shape[1] + 8, np.uint8)  # names are read eight bytes at a time
     for row in range(len(letters)):
         length = bits = 0
-        for at in range(len(text)):
+        for at in range(letters.shape[1]):
             text[at] = letters[row, at]
             bits |= letters[row, at]
             length = at + 1 if letters[row, at] else length

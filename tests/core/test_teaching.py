@@ -70,7 +70,7 @@ def test_a_reset_resolves_the_incident_and_starts_the_warm_up(troubled):
         ("list", "b", {}, False, "no entity is called 'b'"),
         ("name", "a", {"mode": 9999, "name": "x"}, True, "has no mode 9999"),
         ("name", "a", {}, True, "give the id"),
-        ("accept", "a", {}, False, "no open anomaly"),
+        ("accept", "a", {}, False, "not an open anomaly"),
         ("mute", "a", {"duration": 0}, False, "was not muted"),
     ],
 )
