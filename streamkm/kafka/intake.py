@@ -12,6 +12,7 @@ from streamkm.kafka.batches import Batch, BatchReader
 from streamkm.kafka.settings import KafkaSettings
 
 _ROUND_BYTES = 24 << 20
+_WAIT_MS = 200
 _FRESH_SECONDS = 5.0
 
 
@@ -22,7 +23,7 @@ class Intake:
         self._consumer = clients.consumer(
             kafka,
             fetch_min_bytes=1 << 20,
-            fetch_max_wait_ms=200,
+            fetch_max_wait_ms=_WAIT_MS,
             fetch_max_bytes=_ROUND_BYTES,
             max_partition_fetch_bytes=max(1 << 20, _ROUND_BYTES // partitions),
             enable_incremental_fetch_sessions=False,  # so that each answer tells where every partition ends

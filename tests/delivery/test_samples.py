@@ -32,7 +32,7 @@ def test_stored_state_gives_back_its_models_incidents_and_what_was_taught(rig, v
         produce(rig.broker, rig.names.state, [(key.encode(), sample.read(f"state/{key}")) for key in keys])
     produce(rig.broker, TOPIC, [(None, message) for message in messages])
 
-    replica = rig.start().ready()
+    replica = rig.start(incidents={"silence": False}).ready()  # the stream stopped long ago
     assert set(replica.vitals.faults) <= {"gap"}  # later code may judge the journal's rows otherwise
     assert [alert.entity for alert in replica.attached[0].open_alerts()] == ["web-1"]
 
