@@ -22,7 +22,7 @@ _PAUSE = 0.1  # seconds between simulated minutes
 def main(options: Namespace) -> None:
     config, vitals, stop = load(options), Vitals(), stop_signal()
     logging.disable(logging.INFO)  # the alerts are what there is to read
-    fleet = Fleet(start=time.time() // 60 * 60 - 86400)
+    fleet = Fleet(start=(time.time() // 86400 - 1) * 86400)  # from a midnight, so that every demo is alike
     with serving(config, vitals) as observers:
         _say(f"Watching {len(fleet.names)} simulated servers at {fleet.step / _PAUSE:.0f} times real speed.")
         for observer in observers:

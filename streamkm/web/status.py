@@ -130,7 +130,9 @@ class Status:
         shard, pipeline, slot = place
         stories = [story for story in self._fleet.stories() if story.told.entity == name]
         latest, troubled = self._latest.read(_key(shard, slot)), self._troubled.read(_key(shard, slot))
-        times = np.union1d(latest.points["time"][-_POINTS:], troubled.points["time"][-_POINTS:])
+        times = np.unique(latest.points["time"][-_POINTS:])
+        if len(latest.points) < _POINTS:  # in a large fleet, only incidents reach further back
+            times = np.union1d(times, troubled.points["time"][-_POINTS:])
         times = times[-max(pipeline.clock.rows(slot), 1) :]  # earlier ones are the slot's last holder's
         joined = map(np.concatenate, zip(latest, troubled, strict=True))
         trace = Trace(*(records[np.isin(records["time"], times)] for records in joined))
