@@ -12,6 +12,7 @@ from streamkm.simd import clip, fill, known, least, load, most, store, where
 
 _FEWEST_ROWS = 6  # of a change that lasts
 _RECENT_ROWS = 32
+_AT_REST = 0.95  # the share of the sample in which a constant has its value
 
 
 @lean_kernel
@@ -76,8 +77,14 @@ def settle(model: Record, blocks: Records, entity: Record, trails: Records, last
 def _absorb(model: Record, block: Record, trail: Record) -> None:
     """Move half of the sample to the new level. The rest stays, so that a return is no anomaly either."""
     shift, jitter = load(trail.shift), load(trail.jitter)
+    resting = fill(0)
     for point in range(0, model.sampled, 2):
+        resting += abs(load(block.sample[point])) <= 0
         store(block.sample[point], load(block.sample[point]) + shift)
+    # A constant that has come alive has no heavy tail, though its first step looked like one.
+    woke = (resting > _AT_REST * model.sampled / 2) * (abs(shift) > jitter)
+    for moment in (block.second, block.fourth):
+        store(moment[CHANGE], where(woke, 0, load(moment[CHANGE])))
     store(block.mean, load(block.mean) + shift / 2)
     store(block.deviation, most(most(load(block.deviation), abs(shift) / 2), jitter))
     for view in range(len(block.spread)):

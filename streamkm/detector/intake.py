@@ -6,11 +6,10 @@ import numpy as np
 
 from streamkm.arrays import Codes, Floats, Ints
 from streamkm.detector.layout import OPENING, Record, Records
-from streamkm.detector.tuning import WARM
+from streamkm.detector.tuning import FARTHEST, WARM
 from streamkm.jit import lean_kernel
 from streamkm.simd import LANES, known, load, store, total
 
-_FARTHEST = 1e18
 U = np.uint64  # an unsigned index needs no test for counting from the end
 
 
@@ -52,6 +51,7 @@ def read(values: Floats, block: Record, trail: Record, row: Record, learn: bool)
             continue
         value = values[U(row.cell[lane])]
         if block.seen[lane] < OPENING:
+            trail.metric[lane] = 0  # if it was here before, that was in other units
             if learn:
                 _open(block, lane, value)
             continue
@@ -60,7 +60,7 @@ def read(values: Floats, block: Record, trail: Record, row: Record, learn: bool)
             # Nothing says what a step away from zero means. Take the first as mild, unless it is many units.
             gain = max(3.0, 5 / max(abs(value), 1e-300))
             block.gain[lane] = gain
-        row.value[lane] = min(max((value - block.origin[lane]) * gain, -_FARTHEST), _FARTHEST)
+        row.value[lane] = min(max((value - block.origin[lane]) * gain, -FARTHEST), FARTHEST)
         if trail.metric[lane] != block.metric[lane]:
             trail.metric[lane] = block.metric[lane]
             trail.last[lane] = trail.level[lane] = trail.calm[lane] = np.nan

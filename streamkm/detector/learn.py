@@ -8,6 +8,7 @@ from streamkm.detector.scaling import rescale, warming
 from streamkm.detector.season import close, note
 from streamkm.detector.tuning import (
     DAY,
+    FARTHEST,
     FEWEST_ROWS,
     FIRST_FIT,
     HOUR,
@@ -62,7 +63,8 @@ def _tick(model: Record, blocks: Records, rows: Records, time: float) -> None:
     hour = int(model.time / HOUR)
     for b in range(len(blocks)):
         block, present = blocks[b], known(load(rows[b].value))
-        store(block.absent, where(present, 0, load(block.absent) + min(elapsed, 2 * model.step)))
+        legible = abs(load(rows[b].value)) < FARTHEST
+        store(block.absent, where(legible, 0, load(block.absent) + min(elapsed, 2 * model.step)))
         store(block.seen, least(load(block.seen) + present, WARM))
         model.warm = max(model.warm, largest(load(block.seen)) / WARM)
         for passed in range(min(abs(hour - model.hour), 2)):

@@ -25,7 +25,7 @@ from streamkm.detector.layout import (
 from streamkm.detector.patterns import add, holds, identify
 from streamkm.detector.refit import refit, standardised
 from streamkm.detector.shelves import Label, ModelShelf
-from streamkm.detector.tuning import HOUR, KNEE
+from streamkm.detector.tuning import FARTHEST, HOUR, KNEE
 
 _STANDINGS: dict[int, Literal["learned", "accepted", "rejected"]] = {
     RECURRING: "learned",
@@ -135,7 +135,8 @@ class Modes:
         raw = np.full(self._lanes.shape, np.nan)
         raw[self._lanes] = [values.get(name, np.nan) for name in self._names]
         with np.errstate(over="ignore"):
-            rows["value"] = rows["probe"] = np.clip((raw - blocks["origin"]) * blocks["gain"], -1e18, 1e18)
+            held = (raw - blocks["origin"]) * blocks["gain"]
+        rows["value"] = rows["probe"] = held.clip(-FARTHEST, FARTHEST)
         rows["counted"] = ~np.isnan(raw)
         return rows
 

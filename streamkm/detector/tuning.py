@@ -18,6 +18,7 @@ FEWEST_ROWS = 2000.0  # that the memory spans, however long the step
 MOST_ROWS = 1e6  # beyond which float32 could not resolve an update
 YOUTH = 1.5 * DAY  # until then a model has no season, and expects metrics to wander
 ABSENCE = DAY  # after which a metric leaves its model
+FARTHEST = 1e18  # in a metric's first units, where values are cut off; one that stays there counts as absent
 WINSOR = 5.0  # no residual teaches more than one of this many spreads
 CENTRE_RATE = 3.0  # how much faster than the mean a metric's centre follows it
 

@@ -220,3 +220,20 @@ def test_a_model_can_be_taught_only_so_much():
     taught = [models.accept(0, 0, 0, {"m0": 100.0 * 3**size}, "i") for size in range(9)]
     assert len(set(taught[:8])) == 8 and taught[8] is None
     assert trained(baseline(0, 50)).accept(0, 0, 0, {"m0": 100}, "i") is None
+
+
+@pytest.mark.parametrize("unit", [1e-9, 0.01, 1, 1e30])
+def test_a_metric_that_wakes_after_days_at_zero_is_watched(unit):
+    values = baseline(1, 8000)
+    values[7800, 0] += 20 * SD
+    values[:, 0] *= unit
+    values[:4000, 0] = 0
+    assert events(detect(values)) == [pytest.approx(4000, abs=5), 7800]
+
+
+@pytest.mark.parametrize("row", [30, 1000])
+def test_a_metric_that_outgrows_its_first_units_starts_afresh(row):
+    values = baseline(1, 6000)
+    values[5800, 0] += 15 * SD
+    values[:row, 0] *= 1e-30
+    assert [opened for opened in events(detect(values)) if opened > row] == [5800]
