@@ -64,8 +64,13 @@ def settle(model: Record, blocks: Records, entity: Record, trails: Records, last
         return recur(model, blocks, entity, trails)
     if entity.quiet or entity.lasted < lasting or entity.flagged < _FEWEST_ROWS:
         return False
+    preceded = YOUTH - model.youth < entity.lasted  # another entity has moved their model meanwhile
     add(model, blocks, trails, ABSORBED, entity.start)
     for b in range(len(blocks)):
+        if preceded:
+            _plant(model, blocks[b], trails[b])
+        else:
+            _move(model, blocks[b], trails[b])
         _absorb(model, blocks[b], trails[b])
     model.youth, model.span = YOUTH, min(model.span, max(SAMPLE, DAY / model.step))
     model.deadline = model.due = model.rows
@@ -74,7 +79,7 @@ def settle(model: Record, blocks: Records, entity: Record, trails: Records, last
 
 
 @lean_kernel
-def _absorb(model: Record, block: Record, trail: Record) -> None:
+def _move(model: Record, block: Record, trail: Record) -> None:
     """Move half of the sample to the new level. The rest stays, so that a return is no anomaly either."""
     shift, jitter = load(trail.shift), load(trail.jitter)
     resting = fill(0)
@@ -86,6 +91,19 @@ def _absorb(model: Record, block: Record, trail: Record) -> None:
     for moment in (block.second, block.fourth):
         store(moment[CHANGE], where(woke, 0, load(moment[CHANGE])))
     store(block.mean, load(block.mean) + shift / 2)
+
+
+@lean_kernel
+def _plant(model: Record, block: Record, trail: Record) -> None:
+    """Give the entity's level two places in the half that has moved. To move that again would overshoot."""
+    for point in range(2 * model.rows % (SAMPLE // 2), model.sampled, SAMPLE // 2):
+        store(block.sample[point], load(trail.level))
+
+
+@lean_kernel
+def _absorb(model: Record, block: Record, trail: Record) -> None:
+    """Widen the scaling to hold the new level, and take that for the entity's usual one."""
+    shift, jitter = load(trail.shift), load(trail.jitter)
     store(block.deviation, most(most(load(block.deviation), abs(shift) / 2), jitter))
     for view in range(len(block.spread)):
         spread = load(block.spread[view])

@@ -23,6 +23,11 @@ def flagged(scores):
     return np.flatnonzero(scores.anomalous).tolist()
 
 
+def pods(values, codes, time):
+    rows = Rows.dense(Labels(codes.astype(np.int32), names(codes.max() + 1)), time, names(4), values)
+    return replace(rows, model=Labels(np.zeros(len(rows), np.int32), ["service"]))
+
+
 def two_modes(seed, rows):
     return baseline(seed, rows, 2) + 40 * (np.arange(rows) % 100 < 30)[:, None]
 
@@ -103,16 +108,23 @@ def test_a_newly_ignored_metric_leaves_and_the_rest_is_kept():
 
 
 def test_entities_that_share_a_model_are_scored_at_once_and_apart():
-    def pods(values, codes, time):
-        rows = Rows.dense(Labels(codes.astype(np.int32), names(21)), time, names(4), values)
-        return replace(rows, model=Labels(np.zeros(len(rows), np.int32), ["service"]))
-
     models = Models(DetectorSettings())
     assert not flagged(models.process(pods(baseline(0, 8000), np.arange(8000) % 20, clock(400).repeat(20))))
     values, codes = baseline(1, 210), np.arange(210) % 21
     values[codes == 20, 2] += 15 * SD
     scores = models.process(pods(values, codes, clock(410)[400:].repeat(21)))
     np.testing.assert_array_equal(scores.anomalous, codes == 20)
+
+
+@pytest.mark.parametrize("greatest", [30, 90])
+def test_a_step_in_all_entities_moves_their_model_once(greatest):
+    models, values = Models(DetectorSettings()), baseline(0, 50 * 1200)
+    values[50 * 500 :, 1] += np.tile(np.random.default_rng(0).uniform(30, greatest, 50), 700)
+    values[50 * 1100, 1] = 50 + 2 * greatest
+    scores = models.process(pods(values, np.arange(len(values)) % 50, clock(1200).repeat(50)))
+    assert scores.new_normal.any()
+    assert all(40 < mode.centre["m1"] < 60 + greatest for mode in models.modes(0))
+    assert np.flatnonzero(scores.anomalous[50 * 900 :])[0] == 50 * 200
 
 
 def test_clusters_keep_their_ids_through_refits():
