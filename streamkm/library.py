@@ -64,7 +64,7 @@ class Detector:
         )
 
     def process(self, entities: ArrayLike, timestamps: ArrayLike, values: ArrayLike) -> Result:
-        """Take names, epoch seconds and rows x metrics. A value that is not a finite number is missing."""
+        """Take names, epoch seconds and rows x metrics. NaN, or a value beyond 1e100, is missing."""
         samples = self._samples(entities, np.asarray(timestamps), np.ascontiguousarray(values, np.float64))
         outcome = self._pipeline.advance(Step([Feed("arrays", Decoded(samples), drained=True)]))
         scores, vectors = outcome.scores, outcome.vectors

@@ -40,6 +40,8 @@ DELIVERY = {
     "commit_interval": 0.3,
     "checkpoint_interval": 1.5,
 }
+# A thawed replica meets the fence, or first a deadline that passed while it was frozen.
+DROPPED = "a shard has gone to another replica", "a shard failed, and will be restored"
 PHASES = {
     "checkpoint": ("checkpoint begun", "checkpoint written"),
     "restore": ("restoring a shard", "shard restored"),
@@ -137,15 +139,15 @@ class Deployment(Rig):
         self.owner = self.launch()
 
     def freeze(self):
-        frozen, fenced = self.owner, "a shard has gone to another replica"
+        frozen = self.owner
         time.sleep(self._luck.uniform(0, 1))
         frozen.signal(signal.SIGSTOP)
         self.owner = self.launch()
         until(lambda: self.owner.count("shard restored") >= self.shards)
         self.progress()
-        before = frozen.count(fenced)
+        before = sum(map(frozen.count, DROPPED))
         frozen.signal(signal.SIGCONT)
-        until(lambda: frozen.count(fenced) > before)
+        until(lambda: sum(map(frozen.count, DROPPED)) > before)
         self.progress()
         frozen.end(signal.SIGTERM)
         self._tally["SIGSTOP past the session timeout"] += 1

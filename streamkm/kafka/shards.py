@@ -61,7 +61,8 @@ class Shards:
             with clients.explained():
                 yield
         except (FencedError, KafkaError, UnavailableError, ExpiredError) as error:
-            fenced = isinstance(error, FencedError | ProducerFencedError)
+            # The client wraps the error of an earlier request in that of the next.
+            fenced = any(isinstance(one, FencedError | ProducerFencedError) for one in (error, *error.args))
             self._vitals.faults["fenced" if fenced else fault] += 1
             log.warning(
                 "a shard has gone to another replica" if fenced else "a shard failed, and will be restored",

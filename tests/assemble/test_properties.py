@@ -1,5 +1,7 @@
 """An entity's vectors depend on its samples, and not on how they were delivered."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -39,7 +41,7 @@ def test_whole_vectors_match_their_twin(random, step):
     bench = assembled(rows, whole=True)
     for entity, own in by_entity(rows).items():
         assert_close(by_entity(bench.vectors)[entity], naive.whole(own))
-    assert bench.dropped == {"late": 3 * (len(rows) - len(bench.vectors))}
+    assert bench.dropped == Counter(late=3 * (len(rows) - len(bench.vectors)))
 
 
 @seeded

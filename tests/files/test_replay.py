@@ -190,7 +190,7 @@ def test_a_label_column_and_outage_windows_give_the_same_figures(clean, capsys):
 
 def test_the_budget_picks_the_highest_sensitivity_that_keeps_to_it(capsys):
     weeks = 1199 * 60 / (7 * 86400)
-    budget = (len(FLEET.faults) + 3.5) / weeks
+    budget = (len(FLEET.faults) - 0.5) / weeks
     result = replay(save(ROWS), "--budget", str(budget))
     [chosen] = re.findall(r"detector.sensitivity: (\S+)", capsys.readouterr().out)
     assert result == replay("in.csv", "--sensitivity", chosen)
