@@ -47,7 +47,7 @@ class Kafka:
         """A standby is ready: it is doing all that is asked of it."""
         working = {shard for shard, ledger in self._shards.open.items() if ledger.step_time}
         restoring = f"restoring shard {min(waiting)}" if (waiting := self._wanted() - working) else ""
-        return self._layout.unready or self._group.unready or self._setback or self._gate.refusal or restoring
+        return self._layout.unready or self._group.unready or self._gate.refusal or self._setback or restoring
 
     def steps(self, stop: Event) -> Iterator[Step | None]:
         leave = Event()
@@ -97,7 +97,8 @@ class Kafka:
                     if self._work or stop.is_set():
                         self._rewind()
                         return
-            self._setback = ""
+                    if work.step.drained or any(len(feed.data) for feed in work.step.feeds):
+                        self._setback = ""  # a fetch that brought nothing yet proves nothing
         except (KafkaError, UnavailableError) as error:
             self._set_back(error)
 
