@@ -30,7 +30,7 @@ def main(options: Namespace) -> None:
                 _say(f"Status page: http://{observer.address}/")
             elif isinstance(observer, Telemetry):
                 _say(f"Metrics:     http://{observer.address}/metrics")
-        _say("The first start compiles the kernels, which takes a minute or so. Ctrl-C stops.\n")
+        _say("The first start compiles the kernels, which takes about half a minute. Ctrl-C stops.\n")
         steps = _steps(fleet, inf if options.duration is None else options.duration, stop)
         runner.run(
             runner.Local(Pipeline(config, timer=time.perf_counter), steps),
