@@ -25,6 +25,11 @@ class ModeLabel(_Record):
     name: str
 
 
+def unnamed(mode: int) -> str:
+    """What a mode is called until an operator names it."""
+    return f"mode-{mode}"
+
+
 class Alert(_Record):
     version: int = 1
     id: str
@@ -43,6 +48,11 @@ class Alert(_Record):
     mode: ModeLabel | None = None
     repeats: str | None = None  # the rejected incident that this one resembles
     backfill: bool = False
+
+    @property
+    def ratio(self) -> float:
+        """The score as a multiple of its threshold; 1 where there is none."""
+        return self.score / self.threshold if self.score and self.threshold else 1.0
 
     @property
     def whole_stream(self) -> bool:

@@ -109,9 +109,9 @@ class Judge:
             self._verdicts.append(f" {metric} " in f" {causes} ")
 
     def _identify(self, entity: Labels[str]) -> Ints:
-        used, inverse = np.unique(entity.codes, return_inverse=True)
-        ids = [self._ids.setdefault(entity.values[code], len(self._ids)) for code in used.tolist()]
-        return np.array(ids, np.int64)[inverse]
+        used = entity.compacted()
+        ids = [self._ids.setdefault(name, len(self._ids)) for name in used.values]
+        return np.array(ids, np.int64)[used.codes]
 
     def _entities(self) -> Iterator[tuple[str, Floats, Floats, Floats]]:
         ids, time, score, threshold = map(np.concatenate, zip(*self._batches, strict=True))

@@ -171,7 +171,7 @@ class Pipeline:
             taken, gaps = self.clock.advance(vectors.entity.codes[start:], vectors.time[start:])
             piece = vectors if taken == len(vectors) else vectors.take(np.arange(start, start + taken))
             heeded = ~self.mutes.covers(piece.entity, piece.time)
-            self._population.touch(piece)
+            self._population.touch(piece.entity.codes, piece.model.codes)
             pieces.append(self.models.process(piece, heeded))
             events = list(self._silences.ended(piece, gaps, shard)) if self.settings.incidents.silence else []
             events += self._anomalies.follow(piece, pieces[-1], heeded)
@@ -193,10 +193,7 @@ class Pipeline:
 
 
 def _dead_letters(feed: Feed, decoded: Decoded) -> Iterator[DeadLetter]:
-    for message, reason, detail in decoded.rejects:
-        if isinstance(feed.data, Messages):
-            yield DeadLetter(
-                feed.source, int(feed.data.position[message]), reason, detail, feed.data[message]
-            )
-        else:
-            yield DeadLetter(feed.source, message, reason, detail, b"")
+    """Data that arrives decoded has had its rejects reported by whoever read it."""
+    if isinstance(messages := feed.data, Messages):
+        for index, reason, detail in decoded.rejects:
+            yield DeadLetter(feed.source, int(messages.position[index]), reason, detail, messages[index])

@@ -10,7 +10,7 @@ from streamkm.arrays import Arrays, Codes, Floats, Ints, Table, from_json, grown
 from streamkm.clock import Clock
 from streamkm.detector.models import Models
 from streamkm.roster import Roster
-from streamkm.rows import Labels, Samples, Vectors
+from streamkm.rows import Labels, Samples
 from streamkm.snapshot import Archive, inside, nested
 
 
@@ -57,9 +57,9 @@ class Population:
             self.model_of[slots] = slots
         self._clock.greet(slots, times, len(self.entities.names))
 
-    def touch(self, vectors: Vectors) -> None:
-        self.archive.touch("entities", vectors.entity.codes)
-        self.archive.touch("models", vectors.model.codes)
+    def touch(self, entities: Codes, models: Codes) -> None:
+        self.archive.touch("entities", entities)
+        self.archive.touch("models", models)
 
     def reset(self, entities: Ints, models: Ints) -> None:
         self._clear("entities", entities)

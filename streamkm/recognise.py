@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from streamkm.formats.decoder import Schemas
+from streamkm.formats.mapped import SAMPLE_NAMES
 from streamkm.formats.parsers import parser
 from streamkm.formats.points import UNNAMED, RefusalError, text, usual_entity_tags
 from streamkm.formats.settings import InputSettings, MappingSettings
@@ -42,7 +43,6 @@ _SHAPES: list[tuple[tuple[str, ...], dict[str, Any]]] = [
         },
     ),
 ]
-_SAMPLE_NAMES = ("name", "metric", "metric_name")
 
 
 def recognised(settings: InputSettings, payloads: Sequence[bytes], schemas: Schemas | None) -> InputSettings:
@@ -92,7 +92,7 @@ def _mapping(rows: Sequence[Fields]) -> MappingSettings:
         shape for marks, shape in _SHAPES if 2 * sum(bool(row.keys() & marks) for row in rows) > len(rows)
     )
     mapping = dict(next(shapes, {}))
-    if not mapping and "value" in common and (names := [name for name in _SAMPLE_NAMES if name in common]):
+    if not mapping and "value" in common and (names := [name for name in SAMPLE_NAMES if name in common]):
         mapping = {"name": names[:1], "metrics": ["value"], "tags": ["tags.*", "labels.*"]}
     if not set(common) & set(MappingSettings().timestamp):
         times = [
@@ -114,7 +114,7 @@ def _entity_tag(rows: Sequence[Fields], usual: Sequence[str]) -> str | None:
     def names_something(tag: str) -> bool:
         hinted, distinct = rank(tag)
         words = isinstance(rows[0].get(tag), str) and not timestamp(rows[0][tag]) > 0
-        reserved = tag in _SAMPLE_NAMES or tag.startswith(("schema.", "metrics."))
+        reserved = tag in SAMPLE_NAMES or tag.startswith(("schema.", "metrics."))
         return (
             not reserved
             and (words or tag.lower().endswith("id"))

@@ -45,6 +45,11 @@ class Labels(Generic[T]):
     def take(self, items: Ints | slice) -> Self:
         return type(self)(self.codes[items], self.values)
 
+    def compacted(self) -> Self:
+        """The same items, with a list of only the values that they use."""
+        used, codes = np.unique(self.codes, return_inverse=True)
+        return type(self)(codes.astype(np.int32), [self.values[code] for code in used.tolist()])
+
 
 class Kind(IntEnum):
     UNTYPED = 0

@@ -54,8 +54,7 @@ class Teacher(NamedTuple):
 
     def _changing(self, slot: int) -> int:
         """Announce a change to the entity and its model, and return the model's slot."""
-        self.population.archive.touch("entities", np.array([slot]))
-        self.population.archive.touch("models", np.array([self._model(slot)]))
+        self.population.touch(np.array([slot], np.int32), self.population.model_of[[slot]])
         return self._model(slot)
 
     def _name(self, slot: int, command: Command) -> _Answer:

@@ -148,11 +148,10 @@ def _recoded(rows: Samples, newer: Samples) -> Samples:
     def recode(labels: Labels[Any], values: Sequence[Any]) -> Labels[Any]:
         if labels.values is values:
             return labels
-        used, codes = np.unique(labels.codes, return_inverse=True)
-        names, index = [labels.values[code] for code in used], dict(zip(values, count(), strict=False))
-        if all(name in index for name in names):
-            return Labels(np.array([index[name] for name in names], np.int32)[codes], values)
-        return Labels(codes.astype(np.int32), names)
+        own, index = labels.compacted(), dict(zip(values, count(), strict=False))
+        if all(name in index for name in own.values):
+            return Labels(np.array([index[name] for name in own.values], np.int32)[own.codes], values)
+        return own
 
     entity = recode(rows.entity, newer.entity.values)
     model = entity if rows.model is rows.entity else recode(rows.model, newer.model.values)

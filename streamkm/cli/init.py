@@ -13,6 +13,7 @@ from streamkm import registry
 from streamkm.config import Config, load
 from streamkm.errors import UserError
 from streamkm.files import reading
+from streamkm.files.messages import is_container
 from streamkm.files.source import opened
 from streamkm.formats.decoder import Decoder
 from streamkm.formats.points import usual_entity_tags
@@ -55,9 +56,9 @@ def main(options: Namespace) -> None:
 def _from_file(name: str, settings: InputSettings) -> Sample:
     with opened(name) as source:
         found = reading.sample(source, settings)
-        is_container = source.head().startswith(b"Obj\x01")  # its records are handed over as JSON
+        as_json = is_container(source.head())  # its records are handed over as JSON
     if isinstance(found, Messages):
-        settings = settings.model_copy(update={"format": "json"}) if is_container else settings
+        settings = settings.model_copy(update={"format": "json"}) if as_json else settings
         return _decoded({name: found}, settings, source.name)[0]
     tags = settings.entity_tags or ((found.entity_column,) if found.entity_column else ())
     mapping = settings.mapping.model_copy(update={"partial": not found.whole})

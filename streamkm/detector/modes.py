@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from streamkm.alerts import Mode
+from streamkm.alerts import Mode, unnamed
 from streamkm.arrays import Codes, Floats
 from streamkm.detector.clusters import nearest
 from streamkm.detector.layout import (
@@ -65,7 +65,7 @@ class Modes:
         label = self._labels.get(mode, Label())
         return Mode(
             id=mode,
-            name=label.name or f"mode-{mode}",
+            name=label.name or unnamed(mode),
             share=share / max(self._model["recent"].sum() + self._model["shares"].sum(), 1e-9),
             standing=_STANDINGS[standing],
             centre=dict(sorted(zip(self._names, values.tolist(), strict=True))),

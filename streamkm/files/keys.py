@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 
 from streamkm.arrays import Codes, grown
 from streamkm.files.columns import ENTITY_NAMES, Columns, folded
+from streamkm.formats.points import UNNAMED
 from streamkm.formats.settings import InputSettings
 from streamkm.rows import Labels, Series
 
 T = TypeVar("T", bound=Hashable)
 
-DEFAULT_ENTITY = "default"
 _GLUE = "\x1f\x1e"
 _SELECTOR = re.compile(r'([\w:.]*)\{(.*=".*)\}')
 
@@ -76,7 +76,7 @@ class Keys:
             name = tags.pop("__name__", selector[1]) or "value"
             owner = [tag for known in ENTITY_NAMES for tag in tags if folded(tag) == known]
             entity = entity or (tags.pop(owner[0]) if owner else "")
-        entity = entity or self._settings.default_entity or ("" if columns.entity else DEFAULT_ENTITY)
+        entity = entity or self._settings.default_entity or ("" if columns.entity else UNNAMED)
         usable = entity and max(len(entity), len(model)) <= limits.name_length and (name or not columns.name)
         self._owners = grown(self._owners, key + 1)
         self._owners[key] = (self._entities[entity], self._models[model or entity]) if usable else -1

@@ -26,6 +26,11 @@ def framed(payload: bytes, format: str) -> bytes:
     return payload.rstrip(b"\n") + b"\n"
 
 
+def is_container(head: bytes) -> bool:
+    """Whether this begins an Avro container file."""
+    return head.startswith(b"Obj\x01")
+
+
 def is_document(head: bytes) -> bool:
     """Whether this begins an array of JSON messages, or indented ones."""
     return bool(re.match(rb"\s*(\[\s*\{|\{\s*[\r\n]\s*\")", head.removeprefix(_BOM)))

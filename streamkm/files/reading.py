@@ -70,7 +70,7 @@ def recording(source: Source, settings: InputSettings, hints: Hints) -> Iterator
                 table.progress,
             )
             return
-    if source.head().startswith(b"Obj\x01"):
+    if messages.is_container(source.head()):
         settings = _as_json(settings)
     if hints.label_column and settings.mapped and (settings.mapping.metrics or b'"metrics"' in source.head()):
         paths = *(settings.mapping.metrics or ["metrics.*"]), hints.label_column
@@ -171,7 +171,7 @@ def _table(source: Source, settings: InputSettings, hints: Hints) -> Iterator[Ta
 
 def _messages(source: Source, settings: InputSettings) -> tuple[str, Iterator[Messages]]:
     head, limit = source.head(), settings.limits.message_bytes
-    if head.startswith(b"Obj\x01"):
+    if messages.is_container(head):
         return "record", messages.avro_records(source.stream())
     if messages.is_document(head):
         return "message", messages.documents(source.stream(), limit)

@@ -10,7 +10,7 @@ import fastavro
 import msgspec
 
 from streamkm.formats.holes import Hole, Token, varint
-from streamkm.formats.points import RefusalError, too_deep
+from streamkm.formats.points import RefusalError, too_deep, too_many
 from streamkm.formats.settings import LimitSettings
 
 Schemas = Callable[[int | UUID], Sequence[str]]
@@ -102,7 +102,7 @@ class _Walk:
     def visit(self, schema: Any, field: str, depth: int) -> None:
         self._room -= 1
         if self._room < 0:
-            raise RefusalError("too_large", f"more than {self._limits.values} values (input.limits.values)")
+            raise too_many(self._limits.values)
         if depth > self._limits.nesting:
             raise too_deep(self._limits.nesting)
         if isinstance(schema, list):

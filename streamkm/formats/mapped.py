@@ -10,6 +10,9 @@ from streamkm.rows import Kind
 
 Leaves = dict[str, object]
 
+SAMPLE_NAMES = ("name", "metric", "metric_name")
+"""Beside `value`, one of these shows that a document is a single sample."""
+
 
 def points(documents: Iterable[object], settings: InputSettings) -> Iterator[Point]:
     for document in documents:
@@ -47,7 +50,7 @@ def _point(record: dict[str, object], settings: InputSettings) -> Point:
 
 def _flat(leaves: Leaves, settings: InputSettings) -> Leaves:
     """The metrics of a document that has no `metrics` object."""
-    if not settings.mapping.name and "value" in leaves and leaves.keys() & {"name", "metric", "metric_name"}:
+    if not settings.mapping.name and "value" in leaves and leaves.keys() & SAMPLE_NAMES:
         raise RefusalError("no_metrics", "this is one sample, not a vector: set input.mapping.name")
     fields = {path: value for path, value in leaves.items() if "." not in path}
     return {} if settings.whole and all(isnan(number(value)) for value in fields.values()) else fields

@@ -88,7 +88,7 @@ class Filing:
         for point in self._parse(payload):
             room -= len(point.fields) or 1
             if room < 0:
-                raise RefusalError("too_large", f"more than {most} values (input.limits.values)")
+                raise too_many(most)
             rows.append(self._row(point))
         if not rows:
             raise RefusalError("no_metrics", "the message holds no samples")
@@ -125,6 +125,10 @@ class Filing:
 def long_series(limit: int) -> RefusalError:
     detail = f"a metric's name and tags have more than {limit} characters (input.limits.series_length)"
     return RefusalError("long_name", detail)
+
+
+def too_many(limit: int) -> RefusalError:
+    return RefusalError("too_large", f"more than {limit} values (input.limits.values)")
 
 
 def too_deep(limit: int) -> RefusalError:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamkm.alerts import Alert, Cause, ModeLabel
+from streamkm.alerts import Alert, Cause, ModeLabel, unnamed
 from streamkm.arrays import Arrays, Bools, Ints, from_json, grown, to_json
 from streamkm.detector.models import Models
 from streamkm.incidents import wording
@@ -60,7 +60,7 @@ class Anomalies:
         for (slot, kind), alert in self._incidents.open.items():
             if kind == "anomaly":
                 self._runs[slot] = (
-                    runs[slot] if runs[slot]["peak"] else (_ratio(alert), alert.time.timestamp(), 0)
+                    runs[slot] if runs[slot]["peak"] else (alert.ratio, alert.time.timestamp(), 0)
                 )
 
     def state(self) -> Arrays:
@@ -80,7 +80,7 @@ class Anomalies:
         fields: dict[str, Any] = _figures(vectors, scores, row) | {
             "severity": "critical" if ratio >= self._settings.critical_ratio else "warning",
             "causes": causes,
-            "mode": ModeLabel(id=mode_id, name=mode.name if mode else f"mode-{mode_id}"),
+            "mode": ModeLabel(id=mode_id, name=mode.name if mode else unnamed(mode_id)),
             "repeats": mode.incident if mode and mode.standing == "rejected" else None,
         }
         latest, alert = self._incidents.open.get((slot, "anomaly")), None
@@ -145,14 +145,8 @@ def _explain(vectors: Vectors, scores: Scores, row: int) -> tuple[tuple[Cause, .
     return causes, {name: v for name, v in zip(names, value.tolist(), strict=True) if not np.isnan(v)}
 
 
-def _ratio(alert: Alert) -> float:
-    return alert.score / alert.threshold if alert.score and alert.threshold else 1.0
-
-
 def _material(told: Alert, now: Alert) -> bool:
     """Worth another event: it became critical, is now recognised, or is clearly worse for another reason."""
     known = {cause.metric for cause in told.causes}
-    new_cause = any(cause.metric not in known for cause in now.causes[:1]) and _ratio(now) >= 1.5 * _ratio(
-        told
-    )
+    new_cause = any(cause.metric not in known for cause in now.causes[:1]) and now.ratio >= 1.5 * told.ratio
     return now.severity != told.severity or now.repeats not in (None, told.repeats) or new_cause

@@ -5,14 +5,14 @@ from datetime import UTC, datetime
 
 import numpy as np
 
-from streamkm.alerts import Cause, Mode
+from streamkm.alerts import Cause, Mode, unnamed
 
 
 def anomaly(entity: str, causes: Sequence[Cause], mode: Mode | None) -> str:
     why = " and ".join(map(deviation, causes[:2])) or "its metrics are unusual together"
     if mode and mode.standing == "rejected":
         return f"{entity} shows '{mode.name}' again, as in incident {mode.incident}: {why}"
-    if mode and mode.name != f"mode-{mode.id}":
+    if mode and mode.name != unnamed(mode.id):
         return f"{entity} is near its mode '{mode.name}', but {why}"
     return f"{entity}: {why}"
 

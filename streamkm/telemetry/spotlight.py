@@ -65,7 +65,7 @@ class Spotlight:
         names = chain.from_iterable(reading.slots for reading in readings) if self._settings.pinned else ()
         pinned = heapq.nsmallest(self._settings.max_pinned, filter(self._pinned.match, names))
         candidates = chain(
-            (alert.entity for alert in heapq.nlargest(count, incidents, key=_urgency)),
+            (alert.entity for alert in heapq.nlargest(count, incidents, key=lambda one: one.ratio)),
             self._alerted.copy(),
             self._top,
             (name for _, name in heapq.nlargest(count, _highest(readings, count))),
@@ -78,10 +78,6 @@ class Spotlight:
         }
         self._top = list(islice(owners, count))
         return {name: owners[name] for name in chain(self._top, pinned)}
-
-
-def _urgency(alert: Alert) -> float:
-    return alert.score / alert.threshold if alert.score and alert.threshold else 1
 
 
 def _highest(readings: Sequence[Reading], count: int) -> Iterator[tuple[float, str]]:

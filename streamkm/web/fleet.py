@@ -1,6 +1,7 @@
 """The attached shards and their incidents, as the pages read them."""
 
 from collections import deque
+from collections.abc import Sequence
 from itertools import islice
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from streamkm.pipeline import Pipeline
 from streamkm.records import Outcome
 from streamkm.web import views
+from streamkm.web.history import Trace
 from streamkm.web.views import Json, Story
 
 
@@ -69,7 +71,17 @@ class Fleet:
         state = kinds[0] if kinds else "normal" if figures["warm"] >= 1 else "warming"
         return {"name": name, "shard": shard, "state": state, "heard": heard, **figures}
 
-    def model(self, name: str) -> Json:
+    def entity(self, name: str, trace: Trace, metrics: Sequence[str], limit: int) -> Json:
+        """All that an entity's page shows, with up to `limit` incidents of each sort."""
+        stories = [story for story in self.stories() if story.told.entity == name]
+        return {
+            **self.describe(name),
+            **self._model(name),
+            **views.charts(trace, metrics, stories),
+            "incidents": views.incidents(stories, limit),
+        }
+
+    def _model(self, name: str) -> Json:
         if not (place := self.locate(name)):
             return {"modes": [], "map": None}
         _, pipeline, slot = place

@@ -10,12 +10,11 @@ from streamkm.arrays import Bools, Floats, Ints
 from streamkm.pipeline import Pipeline
 from streamkm.records import Outcome
 from streamkm.roster import Roster
-from streamkm.rows import Labels
 from streamkm.web import views
 from streamkm.web.fleet import Fleet
 from streamkm.web.history import Batch, Records, Ring, Trace
 from streamkm.web.page import page
-from streamkm.web.views import Json, Story
+from streamkm.web.views import Json
 
 ENTITIES = 100  # that get a page: those with the most incidents
 INCIDENTS = 1000  # the latest are listed
@@ -50,9 +49,8 @@ class Report:
             return
         self._rows += len(vectors)
         self._start, self._end = min(self._start, vectors.time.min()), max(self._end, vectors.time.max())
-        slots, codes = np.unique(vectors.entity.codes, return_inverse=True)  # slots are reused; names are not
-        names = Labels(codes.astype(np.int32), [vectors.entity.values[slot] for slot in slots.tolist()])
-        entity = self._entities.admit(names).astype(np.int64)
+        # Slots are reused; names are not.
+        entity = self._entities.admit(vectors.entity.compacted()).astype(np.int64)
         rows = np.flatnonzero(_worst(entity, vectors.time, scores.score / scores.threshold, self._span))
         widths = np.diff(vectors.start)[rows]
         ring = Ring(len(rows), max(int(widths.sum()), 1))
@@ -65,7 +63,6 @@ class Report:
 
     def write(self, path: Path, sweep: Sequence[Mapping[str, float]], figures: Mapping[str, float]) -> None:
         self._thin()
-        stories = self._fleet.stories()
         names = sorted(self._entities.names, key=lambda name: -self._opened[name])[:ENTITIES]
         report = {
             "overview": {
@@ -75,11 +72,11 @@ class Report:
                 "start": float(self._start),
                 "time": float(self._end),
                 "sensitivity": self._fleet.pipelines[0].settings.detector.sensitivity,
-                "incidents": views.incidents(stories, INCIDENTS),
+                "incidents": views.incidents(self._fleet.stories(), INCIDENTS),
                 "sweep": sweep,
                 "figures": figures,
             },
-            "entities": [self._entity(name, stories, _DRAWN // len(names)) for name in names],
+            "entities": [self._entity(name, _DRAWN // len(names)) for name in names],
         }
         path.write_bytes(page(report))
 
@@ -95,22 +92,15 @@ class Report:
             widths, kept = np.concatenate(self._widths), _worst_points(points, self._span)
             self._traces, self._widths = [Trace(points[kept], cells[kept.repeat(widths)])], [widths[kept]]
 
-    def _entity(self, name: str, stories: Sequence[Story], most: int) -> Json:
+    def _entity(self, name: str, most: int) -> Json:
         points, cells = (
             records[records["entity"] == self._entities.slots[name]] for records in self._traces[0]
         )
         span = self._span
         while len(points) > most:
             points = points[_worst_points(points, span := 2 * span)]
-        own = [story for story in stories if story.told.entity == name]
-        return {
-            **self._fleet.describe(name),
-            **self._fleet.model(name),
-            **views.charts(
-                Trace(points, cells[np.isin(cells["time"], points["time"])]), self._metrics.names, own
-            ),
-            "incidents": views.incidents(own, INCIDENTS // 10),
-        }
+        trace = Trace(points, cells[np.isin(cells["time"], points["time"])])
+        return self._fleet.entity(name, trace, self._metrics.names, INCIDENTS // 10)
 
 
 def _worst_points(points: Records, span: float) -> Bools:

@@ -128,7 +128,6 @@ class Status:
         if not (place := self._fleet.locate(name)):
             return None
         shard, pipeline, slot = place
-        stories = [story for story in self._fleet.stories() if story.told.entity == name]
         latest, troubled = self._latest.read(_key(shard, slot)), self._troubled.read(_key(shard, slot))
         times = np.unique(latest.points["time"][-_POINTS:])
         if len(latest.points) < _POINTS:  # in a large fleet, only incidents reach further back
@@ -136,12 +135,7 @@ class Status:
         times = times[-max(pipeline.clock.rows(slot), 1) :]  # earlier ones are the slot's last holder's
         joined = map(np.concatenate, zip(latest, troubled, strict=True))
         trace = Trace(*(records[np.isin(records["time"], times)] for records in joined))
-        return {
-            **self._fleet.describe(name),
-            **self._fleet.model(name),
-            **views.charts(trace, self._metrics.names, stories),
-            "incidents": views.incidents(stories, _PAGE),
-        }
+        return self._fleet.entity(name, trace, self._metrics.names, _PAGE)
 
 
 def _key(shard: int, slot: int) -> int:

@@ -86,7 +86,7 @@ def model(modes: Sequence[Mode], view: View) -> Json:
         ]
 
     return {
-        "modes": [mode.model_dump() for mode in sorted(modes, key=lambda mode: -mode.share)],
+        "modes": [mode.model_dump() for mode in modes],
         "map": {
             "points": placed(points, ids[nearest]),
             "centroids": placed(centroids, ids),
